@@ -1,0 +1,1 @@
+//! Compressed Morton (Z-order) codes and tables for any grid.

@@ -1,0 +1,1 @@
+//! Strided slices, selections split over a grid, and strided copies.

@@ -1,0 +1,1 @@
+//! Zarr codecs and a compiled, allocation-free pipeline.

@@ -1,0 +1,1 @@
+//! Zarr v2 and v3 metadata, lowered to one array description.

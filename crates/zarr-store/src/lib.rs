@@ -1,0 +1,1 @@
+//! Memory, file, zip and object stores for Zarr, with safe concurrent updates.

@@ -1,0 +1,1 @@
+//! The zshard command: inspect, verify and convert Zarr datasets.

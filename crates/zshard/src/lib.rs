@@ -1,0 +1,1 @@
+//! A fast and safe engine for sharded Zarr arrays.

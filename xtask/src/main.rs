@@ -1,0 +1,3 @@
+//! Runs the tests, benchmarks and snapshots.
+
+fn main() {}
