@@ -1,1 +1,13 @@
-//! The index of a sharded Zarr chunk: look-up, layout and range merging.
+#![doc = include_str!("../README.md")]
+
+mod error;
+mod format;
+mod index;
+mod ranges;
+mod rewrite;
+
+pub use error::{Error, Result};
+pub use format::IndexFormat;
+pub use index::ShardIndex;
+pub use ranges::merge_ranges;
+pub use rewrite::Rewrite;

@@ -1,0 +1,156 @@
+//! Lays out a new shard from the chunks of an old one and some replacements.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::error::reserve;
+use crate::format::{ENTRY_LEN, Entry};
+use crate::index::{copy, morton_table};
+use crate::{Error, IndexFormat, Result, ShardIndex};
+
+/// Plans a shard whose chunks lie in Morton order with no gaps, so that equal chunks give equal shards.
+///
+/// The caller moves the bytes. For each changed chunk it calls [`replace`](Self::replace), copies the runs
+/// of the old shard that this names, and writes the chunk. [`finish`](Self::finish) names the last runs and
+/// gives the index. Offsets leave room for an index at the start.
+///
+/// The old shard may be in any order and have gaps. A chunk that several of its entries share is copied once
+/// for each. After an error the plan is of no further use.
+pub struct Rewrite {
+    format: IndexFormat,
+    table: Arc<morton::Table>,
+    /// The index in the making. Entries from the rank `next` on are still those of the old shard.
+    index: Vec<u8>,
+    next: usize,
+    /// The data area of the old shard, if there is one.
+    old_data: Option<Range<u64>>,
+    /// The bytes of the new shard that chunks fill so far.
+    filled: Range<u64>,
+}
+
+impl Rewrite {
+    /// Starts from the chunks of `old`, which must have the same format and grid, or from none.
+    pub fn new(format: IndexFormat, grid: &[usize], old: Option<&ShardIndex>) -> Result<Self> {
+        let index_len = format.index_len(grid)?;
+        let index = match old {
+            Some(old) if old.format() == format && old.grid() == grid => copy(old.as_bytes())?,
+            Some(_) => return Err(Error::InvalidArgument("the old shard has another format or grid".into())),
+            None => empty_index(index_len)?,
+        };
+        let start = if format.index_at_start() { index_len as u64 } else { 0 };
+        let (table, old_data) = (morton_table(grid)?, old.map(ShardIndex::data));
+        Ok(Self { format, table, index, next: 0, old_data, filled: start..start })
+    }
+
+    /// Puts a new chunk of `len` bytes in `slot`, or empties the slot. Slots must come in Morton order.
+    ///
+    /// Pushes on `keep` the runs of the old shard to copy before this chunk. The old entry of `slot` is not
+    /// checked, so a damaged chunk can be written over.
+    #[inline]
+    pub fn replace(&mut self, slot: usize, len: Option<u64>, keep: &mut Vec<Range<u64>>) -> Result<()> {
+        if self.table.slots().get(self.next).is_none_or(|&next| next as usize != slot) {
+            self.keep_until(self.later_rank(slot)?, keep)?;
+        }
+        let entry = match len {
+            Some(0) => return Err(Error::InvalidArgument(format!("the chunk for slot {slot} has no bytes"))),
+            Some(length) => Entry { offset: claim(&mut self.filled, length)?, length },
+            None => Entry::EMPTY,
+        };
+        entry.write(&mut self.index.as_chunks_mut().0[slot], self.format.big_endian());
+        self.next += 1;
+        Ok(())
+    }
+
+    /// Pushes on `keep` the remaining runs of the old shard, and returns the new index. `None` means that no
+    /// chunk is left, and the shard should be deleted.
+    pub fn finish(mut self, keep: &mut Vec<Range<u64>>) -> Result<Option<Vec<u8>>> {
+        self.keep_until(self.table.slots().len(), keep)?;
+        if self.filled.is_empty() {
+            return Ok(None);
+        }
+        self.format.seal(&mut self.index);
+        Ok(Some(self.index))
+    }
+
+    fn later_rank(&self, slot: usize) -> Result<usize> {
+        match self.table.ranks().get(slot) {
+            Some(&rank) if rank as usize >= self.next => Ok(rank as usize),
+            Some(_) => Err(Error::InvalidArgument(format!("slot {slot} was replaced out of Morton order"))),
+            None => Err(Error::no_such_slot(slot, self.table.slots().len())),
+        }
+    }
+
+    /// Carries over the old chunks that come before `rank`.
+    fn keep_until(&mut self, rank: usize, keep: &mut Vec<Range<u64>>) -> Result<()> {
+        let mut slots = &self.table.slots()[self.next..rank];
+        self.next = rank;
+        let Some(data) = &self.old_data else { return Ok(()) };
+        let (entries, _) = self.index.as_chunks_mut();
+        let big_endian = self.format.big_endian();
+        while let Some((&first, rest)) = slots.split_first() {
+            let slot = first as usize;
+            let Some(chunk) = Entry::read(&entries[slot], big_endian).check(slot, data)? else {
+                slots = rest;
+                continue;
+            };
+            let (room, to) = (chunk.start..data.end, self.filled.end);
+            let (count, end) = match big_endian {
+                true => move_run::<true>(entries, slots, room, to),
+                false => move_run::<false>(entries, slots, room, to),
+            };
+            claim(&mut self.filled, end - chunk.start)?;
+            keep.push(chunk.start..end);
+            slots = &slots[count..];
+        }
+        Ok(())
+    }
+}
+
+/// Moves to the offset `to` the leading chunks of `slots` that lie end to end from the start of `room` and
+/// within it. Returns how many slots that was, empty ones included, and where the run ended in the old shard.
+///
+/// A shard in Morton order is one run, so this loop is nearly all the work of a small change.
+fn move_run<const BIG_ENDIAN: bool>(
+    entries: &mut [[u8; ENTRY_LEN]],
+    slots: &[u32],
+    room: Range<u64>,
+    to: u64,
+) -> (usize, u64) {
+    let shift = to.wrapping_sub(room.start);
+    let mut end = room.start;
+    for (count, &slot) in slots.iter().enumerate() {
+        let stored = &mut entries[slot as usize];
+        let entry = Entry::read(stored, BIG_ENDIAN);
+        if entry.offset == end && entry.length.wrapping_sub(1) < room.end - end {
+            Entry { offset: end.wrapping_add(shift), ..entry }.write(stored, BIG_ENDIAN);
+            end += entry.length;
+        } else if entry != Entry::EMPTY {
+            return (count, end);
+        }
+    }
+    (slots.len(), end)
+}
+
+/// Takes the next `length` bytes of the new shard, and returns their offset.
+#[inline]
+fn claim(filled: &mut Range<u64>, length: u64) -> Result<u64> {
+    let too_long = || Error::InvalidArgument("the shard would be longer than 2^64 bytes".into());
+    let end = filled.end.checked_add(length).ok_or_else(too_long)?;
+    Ok(std::mem::replace(&mut filled.end, end))
+}
+
+fn empty_index(len: usize) -> Result<Vec<u8>> {
+    let mut index = reserve(len)?;
+    index.resize(len, u8::MAX);
+    Ok(index)
+}
+
+impl fmt::Debug for Rewrite {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Rewrite")
+            .field("next", &self.next)
+            .field("filled", &self.filled)
+            .finish_non_exhaustive()
+    }
+}
