@@ -1,1 +1,32 @@
-//! Memory, file, zip and object stores for Zarr, with safe concurrent updates.
+#![doc = include_str!("../README.md")]
+
+mod backoff;
+mod buffered;
+mod cache;
+mod error;
+mod file;
+mod key;
+mod locate;
+mod locks;
+mod memory;
+mod object;
+mod process;
+mod shard;
+mod store;
+mod traits;
+mod watched;
+
+pub use backoff::Backoff;
+pub use buffered::{Base, BufferedUpdate};
+pub use cache::IndexCache;
+pub use error::{Error, Result};
+pub use file::FileStore;
+pub use locate::open;
+pub use locks::{KeyGuard, KeyLocks};
+pub use memory::MemoryStore;
+pub use object::{Blob, Hint, Object, Version};
+pub use process::PerProcess;
+pub use shard::Shard;
+pub use store::{Store, Update};
+pub use traits::Traits;
+pub use watched::{Operation, Watched};

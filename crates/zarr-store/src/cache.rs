@@ -1,0 +1,95 @@
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+use lru::LruCache;
+use shard_index::ShardIndex;
+
+use crate::process::lock;
+use crate::{PerProcess, Version};
+
+/// What an entry costs beside its key and its index's bytes.
+const ENTRY_OVERHEAD: usize = 384;
+
+/// The most recently used shard indexes of one store, each with the version that it came from.
+///
+/// A forked child finds it empty.
+#[derive(Debug)]
+pub struct IndexCache {
+    max_bytes: usize,
+    entries: PerProcess<Mutex<Entries>>,
+}
+
+/// The index of one version of a shard.
+#[derive(Debug)]
+pub(crate) struct Indexed {
+    pub(crate) index: ShardIndex,
+    pub(crate) version: Option<Version>,
+    bytes: usize,
+    outdated: AtomicBool,
+}
+
+struct Entries {
+    by_key: LruCache<Box<str>, Arc<Indexed>>,
+    bytes: usize,
+}
+
+impl IndexCache {
+    /// A cache of at most `max_bytes`. With 0 it keeps nothing.
+    pub fn new(max_bytes: usize) -> Self {
+        Self { max_bytes, entries: PerProcess::new() }
+    }
+
+    /// How many bytes it holds.
+    pub fn bytes(&self) -> usize {
+        lock(self.entries.get()).bytes
+    }
+
+    /// Forgets every index.
+    pub fn clear(&self) {
+        *lock(self.entries.get()) = Entries::default();
+    }
+
+    pub(crate) fn get(&self, key: &str) -> Option<Arc<Indexed>> {
+        let mut entries = lock(self.entries.get());
+        entries.by_key.get(key).filter(|entry| !entry.outdated.load(Ordering::Relaxed)).cloned()
+    }
+
+    /// Replaces what is known of `key`. An index without a trusted version is not kept.
+    pub(crate) fn set(&self, key: &str, entry: Option<&Arc<Indexed>>) {
+        let mut entries = lock(self.entries.get());
+        if let Some(old) = entries.by_key.pop(key) {
+            entries.bytes -= old.cost(key);
+        }
+        let Some(entry) = entry.filter(|new| new.version.is_some() && new.cost(key) <= self.max_bytes) else {
+            return;
+        };
+        entries.bytes += entry.cost(key);
+        entries.by_key.put(key.into(), Arc::clone(entry));
+        while entries.bytes > self.max_bytes
+            && let Some((key, oldest)) = entries.by_key.pop_lru()
+        {
+            entries.bytes -= oldest.cost(&key);
+        }
+    }
+}
+
+impl Indexed {
+    pub(crate) fn new(index: ShardIndex, bytes: usize, version: Option<Version>) -> Self {
+        Self { index, version, bytes, outdated: AtomicBool::new(false) }
+    }
+
+    /// Stops the cache from handing this out again.
+    pub(crate) fn retire(&self) {
+        self.outdated.store(true, Ordering::Relaxed);
+    }
+
+    fn cost(&self, key: &str) -> usize {
+        self.bytes + key.len() + ENTRY_OVERHEAD
+    }
+}
+
+impl Default for Entries {
+    fn default() -> Self {
+        Self { by_key: LruCache::unbounded(), bytes: 0 }
+    }
+}

@@ -1,0 +1,147 @@
+//! A store in a folder.
+
+#[cfg(target_os = "linux")]
+mod append;
+mod folders;
+mod lock;
+mod object;
+mod output;
+mod sys;
+mod update;
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use self::lock::LockFile;
+use self::object::FileObject;
+use self::update::FileUpdate;
+use crate::key::{LOCK_SUFFIX, check_key, check_prefix};
+use crate::{Error, Object, Result, Store, Update};
+
+/// A store with a file for each key.
+///
+/// An update locks `<key>.__lock`, writes the new value into that file and renames it over the key. That is
+/// tensorstore's protocol, so both can write one array at once.
+#[derive(Debug)]
+pub struct FileStore {
+    root: PathBuf,
+    #[cfg(target_os = "linux")]
+    appendable: append::Probe,
+}
+
+impl FileStore {
+    /// The store in the folder `root`, which the first write creates.
+    ///
+    /// A relative path is resolved now, so a later change of directory does not move the store.
+    pub fn new(root: impl AsRef<Path>) -> Self {
+        let root = Path::new(".").join(root);
+        Self {
+            root: std::path::absolute(&root).unwrap_or(root).components().collect(),
+            #[cfg(target_os = "linux")]
+            appendable: append::Probe::default(),
+        }
+    }
+
+    /// The folder, as an absolute path.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    fn path(&self, key: &str) -> Result<PathBuf> {
+        check_key(key)?;
+        Ok(self.root.join(key))
+    }
+
+    fn folder(&self, prefix: &str) -> Result<PathBuf> {
+        check_prefix(prefix)?;
+        // Without the last '/', which would make a symbolic link stand for its target.
+        Ok(self.root.join(prefix).components().collect())
+    }
+
+    /// Every file below `prefix`, lock files too.
+    fn files(&self, prefix: &str) -> Result<Vec<String>> {
+        folders::walk(&self.folder(prefix)?, prefix).map_err(|error| self.prefix_error(prefix, error))
+    }
+
+    fn prefix_error(&self, prefix: &str, error: std::io::Error) -> Error {
+        Error::io(&self.root.join(prefix).to_string_lossy(), error)
+    }
+}
+
+impl Store for FileStore {
+    fn open(&self, key: &str) -> Result<Option<Arc<dyn Object>>> {
+        check_key(key)?;
+        // Joined on the stack: this is on the path of every read.
+        let mut path = SmallVec::<[u8; 256]>::from_slice(self.root.as_os_str().as_bytes());
+        path.push(b'/');
+        path.extend_from_slice(key.as_bytes());
+        Ok(FileObject::open(Path::new(OsStr::from_bytes(&path)), key)?.map(|object| Arc::new(object) as _))
+    }
+
+    fn update(&self, key: &str) -> Result<Box<dyn Update + '_>> {
+        Ok(Box::new(FileUpdate::begin(&self.root, self.path(key)?, key)?))
+    }
+
+    fn list(&self, prefix: &str) -> Result<Vec<String>> {
+        let mut keys = self.files(prefix)?;
+        keys.retain(|key| !key.ends_with(LOCK_SUFFIX));
+        keys.sort_unstable();
+        Ok(keys)
+    }
+
+    fn list_dir(&self, prefix: &str) -> Result<Vec<String>> {
+        let mut names =
+            folders::names(&self.folder(prefix)?).map_err(|error| self.prefix_error(prefix, error))?;
+        names.retain(|name| !name.ends_with(LOCK_SUFFIX));
+        names.sort_unstable();
+        Ok(names)
+    }
+
+    fn delete_prefix(&self, prefix: &str) -> Result<()> {
+        let folder = self.folder(prefix)?;
+        // The root stays: it may be a mount point, a link, or someone's working directory.
+        let removed = if prefix.is_empty() { folders::empty(&folder) } else { fs::remove_dir_all(&folder) };
+        folders::unless_absent(removed).map(drop).map_err(|error| self.prefix_error(prefix, error))
+    }
+
+    fn sweep(&self, prefix: &str) -> Result<u64> {
+        let locks = self.files(prefix)?.into_iter().filter(|name| name.ends_with(LOCK_SUFFIX));
+        locks
+            .map(|name| LockFile::sweep(self.root.join(&name)).map_err(|error| Error::io(&name, error)))
+            .sum()
+    }
+
+    fn is_locked(&self, key: &str) -> Result<bool> {
+        LockFile::is_held(&self.path(key)?).map_err(|error| Error::io(key, error))
+    }
+
+    fn sync_folders(&self, keys: &[String]) -> Result<()> {
+        keys.iter().try_for_each(|key| check_key(key))?;
+        // Any folder on the way may be new, made by this writer or by one that has not synced it yet.
+        let above = keys.iter().flat_map(|key| Path::new(key).ancestors().skip(1));
+        above.collect::<BTreeSet<_>>().into_iter().rev().try_for_each(|folder| {
+            let folder = self.root.join(folder);
+            folders::sync(&folder).map_err(|error| Error::io(&folder.to_string_lossy(), error))
+        })
+    }
+
+    fn parent(&self) -> Option<(Arc<dyn Store>, String)> {
+        let name = self.root.file_name()?.to_str()?;
+        Some((Arc::new(Self::new(self.root.parent()?)), name.to_owned()))
+    }
+
+    fn location(&self) -> String {
+        self.root.display().to_string()
+    }
+
+    #[cfg(target_os = "linux")]
+    fn can_append(&self) -> bool {
+        self.appendable.get(&self.root)
+    }
+}

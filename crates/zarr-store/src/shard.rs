@@ -1,0 +1,169 @@
+use std::ops::Range;
+use std::sync::Arc;
+
+use shard_index::{IndexFormat, ShardIndex};
+
+use crate::cache::Indexed;
+use crate::key::Key;
+use crate::{Error, Hint, IndexCache, Object, Result, Store, Version};
+
+/// How a shard's index is stored, and its grid of chunks. `None` is a lone chunk with no index.
+type Spec<'a> = Option<(IndexFormat, &'a [usize])>;
+
+/// One version of a shard, with its index, read by range.
+///
+/// An unsharded chunk is a shard with one entry and no index.
+#[derive(Clone, Debug)]
+pub struct Shard {
+    object: Arc<dyn Object>,
+    indexed: Option<Arc<Indexed>>,
+    key: Key,
+}
+
+impl Shard {
+    /// Opens `key`, taking its index from `cache` if that holds the same version. `None` means absent.
+    ///
+    /// `spec` is the index's format and the grid of chunks, or `None` for an unsharded chunk. `whole` says
+    /// that every chunk is wanted, which a remote store then fetches with the index in one request.
+    ///
+    /// It, and each read, may fail with [`Error::Changed`]: open the shard again and start over.
+    pub fn open(
+        store: &dyn Store,
+        key: &str,
+        spec: Spec<'_>,
+        cache: &IndexCache,
+        whole: bool,
+    ) -> Result<Option<Self>> {
+        let cached = cached_index(cache, key, spec);
+        let hint = match (spec, cached.as_ref().and_then(|cached| cached.version.as_ref())) {
+            (None, _) => Hint::Whole,
+            _ if whole => Hint::Whole,
+            (_, Some(version)) => Hint::Known(version),
+            (Some((format, grid)), None) if format.index_at_start() => {
+                Hint::Head(index_len(key, format, grid)?)
+            }
+            (Some((format, grid)), None) => Hint::Tail(index_len(key, format, grid)?),
+        };
+        let Some(object) = store.open_with(key, hint)? else {
+            if cached.is_some() {
+                cache.set(key, None);
+            }
+            return Ok(None);
+        };
+        Self::assemble(object, key, spec, cache, cached).map(Some)
+    }
+
+    /// As [`open`](Self::open), for an object in hand, such as [`Update::current`](crate::Update::current).
+    pub fn from_object(
+        object: Arc<dyn Object>,
+        key: &str,
+        spec: Spec<'_>,
+        cache: &IndexCache,
+    ) -> Result<Self> {
+        Self::assemble(object, key, spec, cache, cached_index(cache, key, spec))
+    }
+
+    fn assemble(
+        object: Arc<dyn Object>,
+        key: &str,
+        spec: Spec<'_>,
+        cache: &IndexCache,
+        cached: Option<Arc<Indexed>>,
+    ) -> Result<Self> {
+        let indexed = match (spec, cached) {
+            (None, _) => None,
+            (_, Some(cached)) if cached.version == object.version() => Some(cached),
+            (Some((format, grid)), _) => {
+                let fresh = Arc::new(read_index(&*object, key, format, grid)?);
+                cache.set(key, Some(&fresh));
+                Some(fresh)
+            }
+        };
+        Ok(Self { object, indexed, key: Key::new(key) })
+    }
+
+    /// Where the chunk with this C-order number lies, or `None` if it is not stored.
+    #[inline]
+    pub fn get(&self, slot: usize) -> Result<Option<Range<u64>>> {
+        match &self.indexed {
+            Some(indexed) => indexed.index.get(slot).map_err(|cause| Error::corrupt(self.key(), cause)),
+            None => Ok(Some(0..self.size())),
+        }
+    }
+
+    /// The index, unless this is an unsharded chunk.
+    #[inline]
+    pub fn index(&self) -> Option<&ShardIndex> {
+        self.indexed.as_ref().map(|indexed| &indexed.index)
+    }
+
+    /// The key that it was opened by.
+    pub fn key(&self) -> &str {
+        self.key.as_str()
+    }
+
+    /// The length in bytes.
+    #[inline]
+    pub fn size(&self) -> u64 {
+        self.object.size()
+    }
+
+    /// Fills `buffer` with the bytes from `offset` on.
+    #[inline]
+    pub fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        self.object.read(offset, buffer).inspect_err(|error| self.notice(error))
+    }
+
+    /// Adds the bytes of `range` to the end of `buffer`, without zeroing it first.
+    #[inline]
+    pub fn read_append(&self, range: Range<u64>, buffer: &mut Vec<u8>) -> Result<()> {
+        self.object.read_append(range, buffer).inspect_err(|error| self.notice(error))
+    }
+
+    /// Checks that the index is current. Call it before trusting the index without having read anything.
+    ///
+    /// It costs a request only on a remote store, when the index came from the cache and no read was made.
+    pub fn confirm(&self) -> Result<()> {
+        self.object.confirm().inspect_err(|error| self.notice(error))
+    }
+
+    /// The version, or `None` if it cannot be told from others, as with a file changed a moment ago.
+    pub fn version(&self) -> Option<Version> {
+        self.object.version()
+    }
+
+    /// Says that `range` will be read soon.
+    pub fn prefetch(&self, range: Range<u64>) {
+        self.object.prefetch(range);
+    }
+
+    /// Whether the byte at `offset` can be read without waiting for a disk; `true` where that is unknown.
+    pub fn is_resident(&self, offset: u64) -> bool {
+        self.object.is_resident(offset)
+    }
+
+    #[cold]
+    fn notice(&self, error: &Error) {
+        if let (Error::Changed { .. }, Some(indexed)) = (error, &self.indexed) {
+            indexed.retire();
+        }
+    }
+}
+
+fn cached_index(cache: &IndexCache, key: &str, spec: Spec<'_>) -> Option<Arc<Indexed>> {
+    let (format, grid) = spec?;
+    cache.get(key).filter(|cached| cached.index.format() == format && cached.index.grid() == grid)
+}
+
+fn index_len(key: &str, format: IndexFormat, grid: &[usize]) -> Result<u64> {
+    format.index_len(grid).map(|length| length as u64).map_err(|cause| Error::unsupported(key, cause))
+}
+
+fn read_index(object: &dyn Object, key: &str, format: IndexFormat, grid: &[usize]) -> Result<Indexed> {
+    let (length, size) = (index_len(key, format, grid)?, object.size());
+    let range = format.index_range(grid, size).map_err(|cause| Error::corrupt(key, cause))?;
+    let mut bytes = Vec::new();
+    object.read_append(range, &mut bytes)?;
+    let index = ShardIndex::parse(format, grid, bytes, size).map_err(|cause| Error::corrupt(key, cause))?;
+    Ok(Indexed::new(index, length as usize, object.version()))
+}
