@@ -113,6 +113,10 @@ impl Grid {
         &self.bits
     }
 
+    pub(crate) fn masks(&self) -> &[u64] {
+        &self.masks
+    }
+
     pub(crate) fn corner(&self) -> u64 {
         self.corner
     }

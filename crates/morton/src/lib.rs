@@ -4,6 +4,7 @@ mod bits;
 mod cache;
 mod grid;
 mod iter;
+mod order;
 mod table;
 
 pub use cache::{clear_cache, table};

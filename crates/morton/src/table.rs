@@ -1,12 +1,11 @@
-//! The whole order of a grid, built from copies of its own blocks.
+//! The whole order of a grid, and its inverse.
 
-use std::collections::BTreeMap;
 use std::fmt;
-use std::ops::Range;
 
 // Unlike `OnceLock`, this never waits for another thread, which a forked child would do for ever.
 use once_cell::race::OnceBox;
 
+use crate::order::order;
 use crate::{Error, Grid, Result};
 
 /// The Morton order of a grid. A cell's *slot* is its number in C order, and its *rank* is its place in
@@ -26,12 +25,8 @@ impl Table {
         if u32::try_from(grid.len()).is_err() {
             return Err(Error::TooLarge(shape.to_vec()));
         }
-        let mut builder = Builder { grid: &grid, slots: Vec::new(), built: BTreeMap::new() };
-        builder.slots.try_reserve_exact(grid.len()).map_err(|_| Error::OutOfMemory(grid.len()))?;
-        if !grid.is_empty() {
-            builder.push(Block { bits: grid.bits().len(), cut: builder.ragged_axes() }, 0);
-        }
-        let slots = builder.slots;
+        let stride = |axis: usize| shape[axis + 1..].iter().product::<usize>();
+        let slots = order(&grid, |bit| (stride(bit.axis) * bit.weight) as u32)?;
         Ok(Self { grid, slots, ranks: OnceBox::new() })
     }
 
@@ -60,11 +55,18 @@ impl Table {
 
     /// The coordinates of every cell in Morton order, one cell after another.
     pub fn coordinates(&self) -> Result<Vec<usize>> {
+        // Each cell is first one word with a field for each axis, which unpacks without a division.
+        let (mut fields, mut used) = (Vec::new(), 0);
+        for mask in self.grid.masks() {
+            fields.push((used, (1 << mask.count_ones()) - 1));
+            used += mask.count_ones();
+        }
+        let words = order(&self.grid, |bit| (bit.weight as u64) << fields[bit.axis].0)?;
         let mut coords = Vec::new();
-        let len = self.slots.len().saturating_mul(self.grid.shape().len());
-        coords.try_reserve_exact(len).map_err(|_| Error::OutOfMemory(self.slots.len()))?;
-        for cell in &self.grid {
-            coords.extend(cell.iter().copied());
+        let len = words.len().saturating_mul(fields.len());
+        coords.try_reserve_exact(len).map_err(|_| Error::OutOfMemory(words.len()))?;
+        for word in words {
+            coords.extend(fields.iter().map(|(shift, mask)| (word >> shift & mask) as usize));
         }
         Ok(coords)
     }
@@ -78,60 +80,5 @@ impl Table {
 impl fmt::Debug for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Table").field("shape", &self.grid.shape()).finish_non_exhaustive()
-    }
-}
-
-/// The cells whose codes agree above the lowest `bits` bits. Equal blocks have the same shape, so their slots
-/// differ by a constant.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Block {
-    bits: usize,
-    /// The masks of the axes on which the edge of the grid cuts the block short.
-    cut: u64,
-}
-
-/// A grid has few distinct blocks, so nearly all of its table is written by vectorised copies.
-struct Builder<'a> {
-    grid: &'a Grid,
-    slots: Vec<u32>,
-    built: BTreeMap<Block, Range<usize>>,
-}
-
-impl Builder<'_> {
-    /// The masks of the axes whose length is not a power of two.
-    fn ragged_axes(&self) -> u64 {
-        let masks = (0..self.grid.bits().len()).map(|place| self.grid.axis_mask(place));
-        masks.filter(|mask| mask & !self.grid.corner() != 0).fold(0, |all, mask| all | mask)
-    }
-
-    /// Appends the block whose first cell is the slot `first`.
-    fn push(&mut self, block: Block, first: u32) {
-        let start = self.slots.len();
-        if block.bits == 0 {
-            self.slots.push(first);
-        } else if let Some(twin) = self.built.get(&block) {
-            let shift = first.wrapping_sub(self.slots[twin.start]);
-            self.slots.extend_from_within(twin.clone());
-            self.slots[start..].iter_mut().for_each(|slot| *slot = slot.wrapping_add(shift));
-        } else {
-            self.push_halves(block, first);
-            self.built.insert(block, start..self.slots.len());
-        }
-    }
-
-    /// Splits a block on its highest bit.
-    fn push_halves(&mut self, Block { bits, cut }: Block, first: u32) {
-        let place = bits - 1;
-        let (mask, corner) = (self.grid.axis_mask(place), self.grid.corner());
-        let whole = Block { bits: place, cut: cut & !mask };
-        let edge_is_inside = mask & !corner & ((1 << place) - 1) != 0;
-        let last = if edge_is_inside { Block { bits: place, cut } } else { whole };
-        if cut & mask != 0 && corner >> place & 1 == 0 {
-            return self.push(last, first);
-        }
-        let bit = self.grid.bits()[place];
-        let stride: usize = self.grid.shape()[bit.axis + 1..].iter().product();
-        self.push(whole, first);
-        self.push(last, first + (stride * bit.weight) as u32);
     }
 }
