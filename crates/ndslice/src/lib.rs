@@ -1,1 +1,26 @@
-//! Strided slices, selections split over a grid, and strided copies.
+#![doc = include_str!("../README.md")]
+
+mod cuts;
+mod error;
+mod kernel;
+mod plan;
+mod points;
+mod route;
+mod selection;
+mod slice;
+mod split;
+mod transfer;
+mod view;
+
+pub use cuts::Cuts;
+pub use error::Error;
+pub use plan::{Block, Plan};
+pub use selection::Selection;
+pub use slice::{Slice, SliceError, SliceIter};
+pub use split::{Piece, Split};
+pub use view::{View, ViewMut, copy};
+
+/// One value an axis, inline for the usual ranks.
+pub(crate) type PerAxis<T> = smallvec::SmallVec<[T; 5]>;
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;

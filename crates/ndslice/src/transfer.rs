@@ -1,0 +1,182 @@
+//! Copies between the chunks of pieces and a view of the whole selection.
+//!
+//! Every access rests on one fact: a [`Route`] gives only offsets of elements of its chunk and
+//! of its view, once the chunk's size and the view's shape have been checked.
+#![allow(unsafe_code)]
+
+use smallvec::{SmallVec, smallvec};
+
+use crate::kernel::{self, Dim, Dims, Side};
+use crate::plan::Positions;
+use crate::route::{Chunk, Route, factor_strides};
+use crate::{PerAxis, Piece, Split, View, ViewMut};
+
+/// How many chunks of `size` bytes make `len` bytes.
+#[inline]
+fn whole_chunks(len: usize, size: usize) -> usize {
+    if len == size {
+        return 1;
+    }
+    assert!(len > 0 && len.is_multiple_of(size), "{len} bytes for chunks of {size}");
+    len / size
+}
+
+impl Piece<'_, '_> {
+    /// Copies this piece's elements from its chunk to their places in `to`. `chunks` may go on
+    /// with the chunks of the next pieces of its [`row`](Self::row), which are then copied too.
+    ///
+    /// # Panics
+    /// If `to` has another shape than the selection, `order` is no permutation of the axes, or
+    /// `chunks` is not the chunks of a row.
+    pub fn scatter(&self, chunks: &[u8], order: &[usize], to: &mut ViewMut<'_>) {
+        self.scatter_from(&Chunk::new(self, order, to.item_size()), chunks, to);
+    }
+
+    /// Sets this piece's elements of `to` to `element`.
+    ///
+    /// # Panics
+    /// If `to` has another shape than the selection, or elements of another size.
+    pub fn fill(&self, element: &[u8], to: &mut ViewMut<'_>) {
+        assert_eq!(element.len(), to.item_size(), "the size of an element");
+        self.scatter_from(&Chunk::repeated(self, element.len()), element, to);
+    }
+
+    #[inline]
+    fn scatter_from(&self, chunk: &Chunk, chunks: &[u8], to: &mut ViewMut<'_>) {
+        let view = &to.raw;
+        let mut route = Route::new(self, chunk, &factor_strides(self.split.plan, view));
+        route.extend(self, whole_chunks(chunks.len(), chunk.bytes));
+        let run = kernel::simplify(&mut route.dims, view.item_size, Side::Dst);
+        route.for_each_start(|in_chunk, in_view| {
+            // SAFETY: see the module's docs; `to` is exclusive, so the two sides are distinct.
+            unsafe { kernel::copy(chunks.as_ptr().add(in_chunk), view.first.offset(in_view), run, &route.dims) };
+        });
+    }
+
+    /// The reverse of [`scatter`](Self::scatter): copies this piece's elements from `from` into
+    /// its chunk, or those of a row into theirs. Of two values for one element, the later stays.
+    ///
+    /// # Panics
+    /// As [`scatter`](Self::scatter).
+    pub fn gather(&self, from: &View<'_>, order: &[usize], chunks: &mut [u8]) {
+        let view = &from.raw;
+        let chunk = Chunk::new(self, order, view.item_size);
+        let mut route = Route::new(self, &chunk, &factor_strides(self.split.plan, view));
+        route.extend(self, whole_chunks(chunks.len(), chunk.bytes));
+        route.dims.iter_mut().for_each(|dim| std::mem::swap(&mut dim.src, &mut dim.dst));
+        let run = kernel::simplify(&mut route.dims, view.item_size, Side::Src);
+        let chunks = chunks.as_mut_ptr();
+        route.for_each_start(|in_chunk, in_view| {
+            // SAFETY: see the module's docs; `chunks` is exclusive, so the two sides are distinct.
+            unsafe { kernel::copy(view.first.offset(in_view), chunks.add(in_chunk), run, &route.dims) };
+        });
+    }
+
+    /// The bytes of `to` that are this piece's whole chunk, if they lie there as in the chunk.
+    /// Decoding into them saves the copy.
+    ///
+    /// # Panics
+    /// If `to` has another shape than the selection, or `order` is no permutation of the axes.
+    pub fn in_place<'v>(&self, order: &[usize], to: &'v mut ViewMut<'_>) -> Option<&'v mut [u8]> {
+        let view = &to.raw;
+        let chunk = Chunk::new(self, order, view.item_size);
+        let mut route = Route::new(self, &chunk, &factor_strides(self.split.plan, view));
+        let run = kernel::simplify(&mut route.dims, view.item_size, Side::Dst);
+        // SAFETY: the route is one run, so these bytes are adjacent elements of `to`, borrowed for `'v`.
+        (run == chunk.bytes && route.dims.is_empty() && !route.is_listed())
+            .then(|| unsafe { std::slice::from_raw_parts_mut(view.first.offset(route.start.1), run) })
+    }
+
+    /// Calls `visit` with the runs of element numbers that this piece has in its chunk.
+    ///
+    /// # Panics
+    /// If `order` is no permutation of the axes.
+    pub fn for_each_run(&self, order: &[usize], mut visit: impl FnMut(std::ops::Range<usize>)) {
+        fn walk(start: usize, run: usize, dims: &[Dim], visit: &mut impl FnMut(std::ops::Range<usize>)) {
+            match dims.split_first() {
+                Some((dim, rest)) => (0..dim.count).for_each(|n| walk(start + n * dim.src as usize, run, rest, visit)),
+                None => visit(start..start + run),
+            }
+        }
+        let chunk = Chunk::new(self, order, 1);
+        let unused: PerAxis<isize> = smallvec![0; self.parts.len()];
+        let mut route = Route::new(self, &chunk, &unused);
+        route.dims.iter_mut().for_each(|dim| dim.dst = dim.src);
+        let run = kernel::simplify(&mut route.dims, 1, Side::Dst);
+        route.for_each_start(|start, _| walk(start, run, &route.dims, &mut visit));
+    }
+}
+
+/// One part of the last factor, relative to the first.
+struct Leg {
+    number: usize,
+    in_chunk: isize,
+    in_view: isize,
+    last: Dim,
+}
+
+impl Split<'_> {
+    /// Scatters every piece, with far less work for each than [`Piece::scatter`]: the way for
+    /// chunks of a few elements. `chunk_of` gets a cell's number, as in
+    /// [`try_for_each_number`](Self::try_for_each_number), and gives its chunk.
+    ///
+    /// # Errors
+    /// The first that `chunk_of` returns.
+    ///
+    /// # Panics
+    /// As [`Piece::scatter`].
+    #[inline]
+    pub fn scatter_each<'c, E>(
+        &self,
+        order: &[usize],
+        to: &mut ViewMut<'_>,
+        weigh: impl Fn(usize, u64) -> usize,
+        mut chunk_of: impl FnMut(usize) -> Result<&'c [u8], E>,
+    ) -> Result<(), E> {
+        let stepped = self.plan.factors.iter().all(|factor| matches!(factor.positions, Positions::Stepped(_)));
+        if self.is_empty() || self.bounds.is_empty() || !stepped || self.grid.iter().any(|c| c.edge().is_none()) {
+            let mut numbers = 0..;
+            return self.try_for_each_number(weigh, |cell| {
+                self.piece(numbers.next().unwrap_or(0)).scatter(chunk_of(cell)?, order, to);
+                Ok(())
+            });
+        }
+        let view = &to.raw;
+        let (strides, last) = (factor_strides(self.plan, view), self.bounds.len() - 1);
+        let locate = |number: usize| {
+            let piece = self.piece(number);
+            let chunk = Chunk::new(&piece, order, view.item_size);
+            let route = Route::new(&piece, &chunk, &strides);
+            let cell: usize = (0..=last).map(|factor| self.weight(factor, piece.parts[factor], &weigh)).sum();
+            (cell, route.start, route.dims, chunk.bytes)
+        };
+        // On a regular grid, each row of pieces is the first one, shifted.
+        let (first_cell, first_start, _, bytes) = locate(0);
+        let legs = (0..self.parts(last)).map(&locate).map(|(cell, start, dims, _)| Leg {
+            number: cell.wrapping_sub(first_cell),
+            in_chunk: start.0 as isize - first_start.0 as isize,
+            in_view: start.1 - first_start.1,
+            last: dims[last],
+        });
+        let legs: SmallVec<[Leg; 8]> = legs.collect();
+        for first in (0..self.len()).step_by(legs.len()) {
+            let (cell, start, mut dims, _) = locate(first);
+            let (mut simple, mut run, mut simple_for) = (Dims::new(), 0, 0);
+            for leg in &legs {
+                if leg.last.count != simple_for {
+                    dims[last] = leg.last;
+                    simple.clone_from(&dims);
+                    (run, simple_for) = (kernel::simplify(&mut simple, view.item_size, Side::Dst), leg.last.count);
+                }
+                let chunk = chunk_of(cell.wrapping_add(leg.number))?;
+                assert_eq!(chunk.len(), bytes, "the size of a chunk");
+                // SAFETY: see the module's docs; the offsets and loops are those of this piece's route.
+                unsafe {
+                    let from = chunk.as_ptr().offset(start.0 as isize + leg.in_chunk);
+                    kernel::copy(from, view.first.offset(start.1 + leg.in_view), run, &simple);
+                }
+            }
+        }
+        Ok(())
+    }
+}
