@@ -1,1 +1,24 @@
-//! Zarr v2 and v3 metadata, lowered to one array description.
+#![doc = include_str!("../README.md")]
+
+mod array;
+mod codec;
+mod consolidated;
+mod document;
+mod dtype;
+mod error;
+mod fill;
+mod grid;
+mod json;
+mod key;
+mod summary;
+
+pub use array::{ArrayMetadata, MetadataBuilder};
+pub use codec::{Registry, is_serializer, parse_codecs, translate_codecs};
+pub use consolidated::Consolidated;
+pub use document::{Document, Format, NodeKind, Source, check_node_name, is_metadata_name};
+pub use dtype::{dtype_to_json, parse_dtype};
+pub use error::{Error, Result};
+pub use grid::{GridAxis, MAX_RANK};
+pub use json::{Attributes, Json, MAX_DOCUMENT_BYTES, MAX_NESTING, Number};
+pub use summary::Summary;
+pub use zarr_codecs::{Codec, DataType};

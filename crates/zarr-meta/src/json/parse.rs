@@ -1,0 +1,141 @@
+//! Reading JSON within fixed bounds.
+
+use indexmap::map::Entry;
+use jiter::{Jiter, JiterError, Peek};
+
+use super::{Attributes, Json, Number, brief};
+use crate::error::{Error, Result, invalid};
+
+/// The largest metadata document that is read or written, in bytes.
+pub const MAX_DOCUMENT_BYTES: usize = 256 << 20;
+/// How deep lists and objects may nest in a document.
+pub const MAX_NESTING: usize = 128;
+/// A value can take two bytes as text and dozens in memory, so the size alone is too weak a bound.
+const MAX_VALUES: usize = 1 << 24;
+
+impl Json {
+    /// Reads UTF-8 JSON, with or without a byte-order mark.
+    ///
+    /// Bare `NaN`, `Infinity` and `-Infinity` are accepted, as Python writes them. A key that appears twice in
+    /// one object with different values is an error, because readers disagree about which one counts.
+    pub fn parse(text: impl AsRef<[u8]>) -> Result<Self> {
+        parse(text.as_ref())
+    }
+}
+
+impl std::str::FromStr for Json {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Self::parse(text)
+    }
+}
+
+fn parse(text: &[u8]) -> Result<Json> {
+    Budget::check_size(text.len())?;
+    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+    if text.trim_ascii().is_empty() {
+        return Err(invalid!("the document is empty"));
+    }
+    if let Err(error) = std::str::from_utf8(text) {
+        let at = jiter::LinePosition::find(text, error.valid_up_to());
+        return Err(invalid!("the text is not UTF-8 at {at}; save it as UTF-8"));
+    }
+    let mut parser =
+        Parser { text, tokens: Jiter::new(text).with_allow_inf_nan(), budget: Budget::default() };
+    let first = parser.tokens.peek().map_err(syntax(text))?;
+    let value = parser.value(first, 0)?;
+    parser.tokens.finish().map_err(syntax(text))?;
+    Ok(value)
+}
+
+fn syntax(text: &[u8]) -> impl Fn(JiterError) -> Error {
+    move |error| {
+        invalid!("not valid JSON: {} at {}", error.error_type, jiter::LinePosition::find(text, error.index))
+    }
+}
+
+/// The limits on a document. Writing applies them too, so that nothing is stored that cannot be read back.
+#[derive(Default)]
+pub(super) struct Budget {
+    values: usize,
+}
+
+impl Budget {
+    pub(super) fn check_size(bytes: usize) -> Result<()> {
+        if bytes > MAX_DOCUMENT_BYTES {
+            let limit = MAX_DOCUMENT_BYTES >> 20;
+            return Err(Error::Limit(format!("the document is larger than the limit of {limit} MiB")));
+        }
+        Ok(())
+    }
+
+    /// Counts one value, inside `depth` lists and objects.
+    pub(super) fn spend(&mut self, depth: usize) -> Result<()> {
+        self.values += 1;
+        if depth > MAX_NESTING {
+            return Err(Error::Limit(format!("the JSON nests deeper than the limit of {MAX_NESTING}")));
+        }
+        if self.values > MAX_VALUES {
+            return Err(Error::Limit(format!("the JSON holds more than the limit of {MAX_VALUES} values")));
+        }
+        Ok(())
+    }
+}
+
+struct Parser<'a> {
+    text: &'a [u8],
+    tokens: Jiter<'a>,
+    budget: Budget,
+}
+
+impl Parser<'_> {
+    fn value(&mut self, first: Peek, depth: usize) -> Result<Json> {
+        self.budget.spend(depth)?;
+        let tokens = &mut self.tokens;
+        match first {
+            Peek::Array => return self.array(depth + 1),
+            Peek::Object => return self.object(depth + 1),
+            Peek::Null => tokens.known_null().map(|()| Json::Null),
+            Peek::True | Peek::False => tokens.known_bool(first).map(Json::Bool),
+            Peek::String => tokens.known_str().map(Json::from),
+            _ => tokens
+                .known_number_bytes(first)
+                .map(|token| Number::from_token(&String::from_utf8_lossy(token)).into()),
+        }
+        .map_err(syntax(self.text))
+    }
+
+    fn array(&mut self, depth: usize) -> Result<Json> {
+        let mut items = Vec::new();
+        let mut next = self.tokens.known_array().map_err(syntax(self.text))?;
+        while let Some(first) = next {
+            let item = self.value(first, depth)?;
+            items.try_reserve(1).map_err(|_| Error::OutOfMemory)?;
+            items.push(item);
+            next = self.tokens.array_step().map_err(syntax(self.text))?;
+        }
+        items.shrink_to_fit();
+        Ok(Json::Array(items))
+    }
+
+    fn object(&mut self, depth: usize) -> Result<Json> {
+        let mut members = Attributes::new();
+        let mut next = self.tokens.known_object().map_err(syntax(self.text))?.map(str::to_owned);
+        while let Some(key) = next {
+            let first = self.tokens.peek().map_err(syntax(self.text))?;
+            let value = self.value(first, depth)?;
+            members.try_reserve(1).map_err(|_| Error::OutOfMemory)?;
+            match members.entry(key) {
+                Entry::Vacant(entry) => _ = entry.insert(value),
+                Entry::Occupied(entry) if *entry.get() == value => {}
+                Entry::Occupied(entry) => {
+                    let (key, at) = (brief(&entry.key().as_str().into()), self.tokens.current_position());
+                    return Err(invalid!("the key {key} appears twice with different values, at {at}"));
+                }
+            }
+            next = self.tokens.next_key().map_err(syntax(self.text))?.map(str::to_owned);
+        }
+        Ok(Json::Object(members))
+    }
+}
