@@ -1,3 +1,60 @@
-//! Runs the tests, benchmarks and snapshots.
+//! The project's tasks: `cargo xtask COMMAND`.
 
-fn main() {}
+mod bench;
+mod lint;
+mod package;
+mod python;
+mod shell;
+mod snapshots;
+mod test;
+mod zarrperf;
+
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+
+const USAGE: &str = "\
+usage: cargo xtask COMMAND
+
+  test                     every Rust and Python test
+  test --wheel FILE        only the Python tests, on a wheel that is already built
+  lint                     rustfmt, clippy, rustdoc, ruff and mypy
+  snapshots [--accept]     check the snapshot tests, or update them
+  package [ARGS]           `cargo package ARGS`, then each crate alone without default features
+  bench [NAME]             time the rows whose name contains NAME, beside the zarrs crate
+  bench scaling            check that cost follows the work
+  bench --peers [ARGS]     time the Python package beside other Python engines
+  bench faults [ARGS]      put the same engines through races, kills and damaged files
+  bench remote [ARGS]      time reads from a slow object store
+  zarrperf [ARGS]          Chapel's ZarrPerf; with --workers N or --scheduler ADDRESS, on Dask
+
+The benchmarks take --help. ZSHARD_PYTHON names the Python interpreter to use.";
+
+fn main() -> ExitCode {
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    match run(&args.iter().map(String::as_str).collect::<Vec<_>>()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(args: &[&str]) -> Result<()> {
+    match args {
+        ["test"] => test::everything(),
+        ["test", "--wheel", wheel] => test::wheel(wheel),
+        ["lint"] => lint::run(),
+        ["snapshots"] => snapshots::check(),
+        ["snapshots", "--accept"] => snapshots::accept(),
+        ["package", args @ ..] => package::run(args),
+        ["bench", args @ ..] => bench::run(args),
+        ["zarrperf", args @ ..] => zarrperf::run(args),
+        [] | ["help" | "--help" | "-h"] => {
+            println!("{USAGE}");
+            Ok(())
+        }
+        _ => bail!("cannot make sense of {args:?}\n\n{USAGE}"),
+    }
+}

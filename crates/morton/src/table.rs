@@ -65,8 +65,11 @@ impl Table {
         let mut coords = Vec::new();
         let len = words.len().saturating_mul(fields.len());
         coords.try_reserve_exact(len).map_err(|_| Error::OutOfMemory(words.len()))?;
-        for word in words {
-            coords.extend(fields.iter().map(|(shift, mask)| (word >> shift & mask) as usize));
+        coords.resize(len, 0);
+        for (axis, &(shift, mask)) in fields.iter().enumerate() {
+            for (cell, word) in coords.chunks_exact_mut(fields.len()).zip(&words) {
+                cell[axis] = (word >> shift & mask) as usize;
+            }
         }
         Ok(coords)
     }

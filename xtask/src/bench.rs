@@ -1,0 +1,26 @@
+//! `cargo xtask bench`
+
+use anyhow::Result;
+
+use crate::python::Venv;
+use crate::shell::{Run, cargo};
+
+pub(crate) fn run(args: &[&str]) -> Result<()> {
+    match args {
+        ["--peers", args @ ..] => script("compare.py", args),
+        ["faults", args @ ..] => script("faults.py", args),
+        ["remote", args @ ..] => script("remote.py", args),
+        ["scaling", args @ ..] => program(&["--", "scaling"], args),
+        args => program(&["--features", "zarrs", "--", "table"], args),
+    }
+}
+
+/// Runs the package in `bench/`.
+pub(crate) fn program(cargo_args: &[&str], args: &[&str]) -> Result<()> {
+    cargo(&["run", "--release", "--manifest-path", "bench/Cargo.toml"]).args(cargo_args).args(args).run()
+}
+
+/// Runs a script in `bench/peers/`.
+pub(crate) fn script(name: &str, args: &[&str]) -> Result<()> {
+    Venv::with_peers()?.python()?.arg(format!("bench/peers/{name}")).args(args).run()
+}

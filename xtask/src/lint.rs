@@ -1,0 +1,40 @@
+//! `cargo xtask lint`
+
+use anyhow::{Result, ensure};
+
+use crate::python::Venv;
+use crate::shell::{Run, cargo};
+
+/// The workspace, and the packages outside it.
+const MANIFESTS: [&str; 3] = ["Cargo.toml", "bench/Cargo.toml", "fuzz/Cargo.toml"];
+
+/// Pinned, so that a new release with new rules does not fail code that has not changed.
+const LINTERS: [&str; 2] = ["ruff==0.17.*", "mypy==2.5.*"];
+
+/// Prints what the package and its extras require. mypy needs their types, but not the native module.
+const PRINT_REQUIREMENTS: &str = "import tomllib; p = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
+    print(*sum(p['optional-dependencies'].values(), p['dependencies']), sep='\\n')";
+
+/// Runs every check, even after one has failed.
+pub(crate) fn run() -> Result<()> {
+    let mut results = Vec::new();
+    for manifest in MANIFESTS {
+        results.push(cargo(&["fmt", "--manifest-path", manifest, "--all", "--check"]).run());
+        let mut clippy = cargo(&["clippy", "--manifest-path", manifest, "--workspace", "--all-targets"]);
+        results.push(clippy.args(["--all-features", "--", "-D", "warnings"]).run());
+    }
+    let mut doc = cargo(&["doc", "--workspace", "--all-features", "--lib", "--no-deps"]);
+    results.push(doc.env("RUSTDOCFLAGS", "-D warnings").run());
+
+    let venv = Venv::for_tests()?;
+    let requirements = venv.python()?.args(["-c", PRINT_REQUIREMENTS]).read()?;
+    venv.install(requirements.lines().filter(|line| !line.starts_with("zshard[")).chain(LINTERS))?;
+    results.push(venv.module(&["ruff", "check"]));
+    results.push(venv.module(&["ruff", "format", "--check"]));
+    results.push(venv.module(&["mypy", "--strict", "python/zshard"]));
+
+    let failures: Vec<_> =
+        results.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")).collect();
+    ensure!(failures.is_empty(), failures.join("\nerror: "));
+    Ok(())
+}

@@ -1,0 +1,22 @@
+//! `cargo xtask package`
+
+use anyhow::Result;
+
+use crate::shell::{Run, cargo};
+
+const PUBLISHED: [&str; 8] = [
+    "zshard-ndslice",
+    "zshard-morton",
+    "shard-index",
+    "zarr-codecs",
+    "zarr-meta",
+    "zarr-store",
+    "zshard",
+    "zshard-cli",
+];
+
+pub(crate) fn run(args: &[&str]) -> Result<()> {
+    cargo(&["package", "--workspace", "--exclude", "xtask", "--exclude", "zshard-py"]).args(args).run()?;
+    // One at a time, because crates that are built together lend each other features.
+    PUBLISHED.iter().try_for_each(|name| cargo(&["check", "--package", name, "--no-default-features"]).run())
+}

@@ -1,0 +1,10 @@
+//! Tests of the workspace as a whole.
+
+mod interface;
+mod layers;
+
+use std::path::Path;
+
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
