@@ -1,13 +1,25 @@
-//! Zarr codecs and a compiled, allocation-free pipeline.
+#![doc = include_str!("../README.md")]
 
 mod codec;
+mod compile;
 mod data_type;
 mod error;
+mod fill;
+mod heap;
+mod native;
+mod pipeline;
+mod scratch;
+mod steps;
 
 pub use codec::{
-    BloscCompressor, BloscShuffle, ByteCodec, ChecksumKind, Codec, Filter, LzmaFilter, LzmaFormat, PcodecDelta,
-    StoredType, ZfpMode,
+    BloscCompressor, BloscShuffle, ByteCodec, ChecksumKind, Codec, Filter, LzmaFilter, LzmaFormat,
+    PcodecDelta, StoredType, ZfpMode,
 };
 pub use data_type::{DataType, Endian, Field, TimeUnit};
 pub use error::{Error, Result};
+pub use fill::{fill, is_fill};
+pub use heap::Heap;
+pub use pipeline::Pipeline;
+pub use scratch::Scratch;
 pub use shard_index::IndexFormat;
+pub use steps::shard::ShardSpec;

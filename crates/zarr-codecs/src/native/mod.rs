@@ -1,0 +1,5 @@
+//! All of the crate's `unsafe` code, behind safe functions: C libraries and vector instructions.
+
+pub(crate) mod deflate;
+pub(crate) mod lz4;
+pub(crate) mod simd;

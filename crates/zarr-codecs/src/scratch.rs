@@ -1,0 +1,81 @@
+//! One worker's reusable state, and allocation that fails instead of aborting.
+
+use std::fmt;
+
+use crate::native::{deflate, lz4};
+use crate::steps::zstd;
+use crate::{Error, Result};
+
+/// The compression contexts and buffers of one worker, made on first use and then kept.
+///
+/// One `Scratch` serves any number of pipelines.
+#[derive(Default)]
+pub struct Scratch {
+    pub(crate) zstd: zstd::Contexts,
+    pub(crate) deflate: deflate::Contexts,
+    pub(crate) lz4: lz4::Context,
+    pub(crate) snappy: Option<Box<snap::raw::Encoder>>,
+    pub(crate) blosclz: Vec<u32>,
+    /// Buffers that are written as slices. They keep their length, so they are zeroed only once.
+    pub(crate) slices: Pool,
+    /// Buffers that are cleared and appended to.
+    pub(crate) vectors: Pool,
+}
+
+impl fmt::Debug for Scratch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scratch").finish_non_exhaustive()
+    }
+}
+
+/// A stack of buffers. One that is not given back, after an error, is simply freed.
+#[derive(Default)]
+pub(crate) struct Pool(Vec<Vec<u8>>);
+
+impl Pool {
+    /// A buffer of at least `len` bytes, with any content.
+    pub(crate) fn take(&mut self, len: usize) -> Result<Vec<u8>> {
+        let mut buffer = self.0.pop().unwrap_or_default();
+        grow(&mut buffer, len)?;
+        Ok(buffer)
+    }
+
+    pub(crate) fn take_empty(&mut self) -> Vec<u8> {
+        let mut buffer = self.0.pop().unwrap_or_default();
+        buffer.clear();
+        buffer
+    }
+
+    pub(crate) fn give(&mut self, buffer: Vec<u8>) {
+        self.0.push(buffer);
+    }
+}
+
+#[inline]
+pub(crate) fn reserve(buffer: &mut Vec<u8>, extra: usize) -> Result<()> {
+    buffer.try_reserve(extra).map_err(|_| Error::OutOfMemory(buffer.len().saturating_add(extra)))
+}
+
+/// Makes `buffer` at least `len` bytes long.
+pub(crate) fn grow(buffer: &mut Vec<u8>, len: usize) -> Result<()> {
+    if let Some(extra @ 1..) = len.checked_sub(buffer.len()) {
+        buffer.try_reserve_exact(extra).map_err(|_| Error::OutOfMemory(len))?;
+        buffer.resize(len, 0);
+    }
+    Ok(())
+}
+
+#[inline]
+pub(crate) fn append(buffer: &mut Vec<u8>, bytes: &[u8]) -> Result<()> {
+    reserve(buffer, bytes.len())?;
+    buffer.extend_from_slice(bytes);
+    Ok(())
+}
+
+/// Appends `len` zeros and returns them.
+pub(crate) fn append_zeros(buffer: &mut Vec<u8>, len: usize) -> Result<&mut [u8]> {
+    reserve(buffer, len)?;
+    let start = buffer.len();
+    buffer.resize(start + len, 0);
+    Ok(&mut buffer[start..])
+}

@@ -1,0 +1,94 @@
+//! The `zstd` codec.
+
+use std::io::Cursor;
+
+use zstd::zstd_safe::zstd_sys::ZSTD_ErrorCode;
+use zstd::zstd_safe::{self, CCtx, CParameter, DCtx};
+
+use super::{Context, Step, corrupt, in_range, invalid};
+use crate::scratch::reserve;
+use crate::{Error, Result};
+
+/// About the size of a context, for the message when one cannot be allocated.
+const CONTEXT_BYTES: usize = 1 << 20;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Zstd {
+    level: i32,
+    checksum: bool,
+}
+
+impl Zstd {
+    pub(crate) fn new(level: i32, checksum: bool) -> Result<Self> {
+        let level = in_range("zstd", "level", level, zstd_safe::min_c_level()..=zstd_safe::max_c_level())?;
+        Ok(Self { level, checksum })
+    }
+}
+
+impl Step for Zstd {
+    fn name(&self) -> &str {
+        "zstd"
+    }
+
+    fn has_checksum(&self) -> bool {
+        self.checksum
+    }
+
+    fn encode(&self, input: &[u8], out: &mut Vec<u8>, context: &mut Context) -> Result<()> {
+        context.scratch.zstd.compress(*self, input, out)
+    }
+
+    fn decode(&self, input: &[u8], out: &mut [u8], context: &mut Context) -> Result<Option<usize>> {
+        context.scratch.zstd.decompress(input, out)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Contexts {
+    compressor: Option<CCtx<'static>>,
+    /// What the compressor is set to.
+    settings: Option<Zstd>,
+    decompressor: Option<DCtx<'static>>,
+}
+
+impl Contexts {
+    /// Appends one frame.
+    pub(crate) fn compress(&mut self, settings: Zstd, input: &[u8], out: &mut Vec<u8>) -> Result<()> {
+        let failed = |code| match is(code, ZSTD_ErrorCode::ZSTD_error_memory_allocation) {
+            true => Error::OutOfMemory(CONTEXT_BYTES),
+            false => invalid("zstd", zstd_safe::get_error_name(code)),
+        };
+        reserve(out, zstd_safe::compress_bound(input.len()))?;
+        // It is put back only on success: after a failure it would refuse new settings.
+        let compressor = self.compressor.take().or_else(CCtx::try_create);
+        let mut compressor = compressor.ok_or(Error::OutOfMemory(CONTEXT_BYTES))?;
+        if self.settings.take() != Some(settings) {
+            compressor.set_parameter(CParameter::CompressionLevel(settings.level)).map_err(failed)?;
+            compressor.set_parameter(CParameter::ChecksumFlag(settings.checksum)).map_err(failed)?;
+        }
+        let end = out.len() as u64;
+        let mut target = Cursor::new(out);
+        target.set_position(end);
+        compressor.compress2(&mut target, input).map_err(failed)?;
+        (self.compressor, self.settings) = (Some(compressor), Some(settings));
+        Ok(())
+    }
+
+    /// Decodes every frame of `input`. `out` is the window, so no header can cause an allocation.
+    pub(crate) fn decompress(&mut self, input: &[u8], out: &mut [u8]) -> Result<Option<usize>> {
+        if self.decompressor.is_none() {
+            self.decompressor = DCtx::try_create();
+        }
+        let decompressor = self.decompressor.as_mut().ok_or(Error::OutOfMemory(CONTEXT_BYTES))?;
+        match decompressor.decompress(out, input) {
+            Ok(len) => Ok(Some(len)),
+            Err(code) if is(code, ZSTD_ErrorCode::ZSTD_error_dstSize_tooSmall) => Ok(None),
+            Err(code) => Err(corrupt("zstd", zstd_safe::get_error_name(code))),
+        }
+    }
+}
+
+/// zstd returns an error as its number, negated.
+fn is(code: usize, error: ZSTD_ErrorCode) -> bool {
+    code.wrapping_neg() == error as usize
+}
