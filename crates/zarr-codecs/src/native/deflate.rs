@@ -45,6 +45,8 @@ impl Contexts {
     ) -> Result<()> {
         let slot = &mut self.compressors[usize::from(level)];
         if slot.is_none() {
+            // libdeflate's level 1 finds no 3-byte matches, and so can store twice what zlib's does.
+            let level = if level == 1 { 2 } else { level };
             // SAFETY: the call has no preconditions, and returns null on failure.
             *slot = NonNull::new(unsafe { sys::libdeflate_alloc_compressor(level.into()) });
         }

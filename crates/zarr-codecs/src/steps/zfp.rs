@@ -97,6 +97,10 @@ impl<T: ZfpScalar + Debug> Step for Zfp<T> {
     }
 
     fn decode(&self, input: &[u8], out: &mut [u8], _: &mut Context) -> Result<Option<usize>> {
+        // Streams are whole 64-bit words. The rest of a cut one would read as zeros, unnoticed.
+        if !input.len().is_multiple_of(8) {
+            return Err(corrupt("zfp", "the stream is cut short"));
+        }
         let mut stream = ZfpBitStream::from_bytes(input).map_err(|_| Error::OutOfMemory(input.len()))?;
         let header = stream.read_header(ZfpHeaderMask::FULL).map_err(|error| corrupt("zfp", error))?;
         let (metadata, config) =

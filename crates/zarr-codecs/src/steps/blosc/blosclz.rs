@@ -88,19 +88,31 @@ pub(super) fn compress(level: u8, input: &[u8], out: &mut Vec<u8>, table: &mut V
 
     let start = out.len();
     let searchable = &input[..input.len().saturating_sub(1)];
+    // 0 unless the match pays for its own bytes and for restarting the literals.
+    let match_len = |from: usize, at: usize| {
+        if word(from) != word(at) || at - from > MAX_DISTANCE {
+            return 0;
+        }
+        let len = 4 + common_prefix(&searchable[from + 4..], &searchable[at + 4..]);
+        if at - from < FAR || len >= 6 { len } else { 0 }
+    };
     let (mut done, mut at, mut misses) = (0, 1, 0);
     while at + 4 <= searchable.len() {
         let mut from = std::mem::replace(&mut table[slot(at)], at as u32) as usize;
-        let distance = at - from;
-        let found = distance <= MAX_DISTANCE && word(from) == word(at);
-        let mut len =
-            if found { 4 + common_prefix(&searchable[from + 4..], &searchable[at + 4..]) } else { 0 };
-        // A match must pay for its own bytes and for restarting the literals.
-        if len < if distance < FAR { 4 } else { 6 } {
+        let mut len = match_len(from, at);
+        if len == 0 {
             misses += 1;
             at += 1 + (misses >> patience);
             continue;
         }
+        // Where the bytes round the mismatch were last seen may lie a longer match. Without this,
+        // periodic data is cut into many short ones.
+        let end = at + len - 3;
+        let seen = std::mem::replace(&mut table[slot(end)], end as u32) as usize;
+        if let Some(other) = seen.checked_sub(len - 3) {
+            (len, from) = (len, from).max((match_len(other, at), other));
+        }
+        let distance = at - from;
         while at > done && from > 0 && input[at - 1] == input[from - 1] {
             (at, from, len) = (at - 1, from - 1, len + 1);
         }
