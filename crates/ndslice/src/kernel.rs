@@ -39,7 +39,8 @@ pub(crate) fn simplify(dims: &mut Dims, item_size: usize, side: Side) -> usize {
     });
     dims.dedup_by(|inner, outer| {
         let count = inner.count as isize;
-        let continues = outer.src == inner.src.wrapping_mul(count) && outer.dst == inner.dst.wrapping_mul(count);
+        let continues =
+            outer.src == inner.src.wrapping_mul(count) && outer.dst == inner.dst.wrapping_mul(count);
         if continues {
             *outer = Dim { count: outer.count * inner.count, ..*inner };
         }
@@ -133,7 +134,13 @@ unsafe fn copy_exact<const N: usize>(src: *const u8, dst: *mut u8, outer: Dim, i
 }
 
 #[inline(always)]
-fn for_each_step(mut src: *const u8, mut dst: *mut u8, outer: Dim, inner: Dim, step: impl Fn(*const u8, *mut u8)) {
+fn for_each_step(
+    mut src: *const u8,
+    mut dst: *mut u8,
+    outer: Dim,
+    inner: Dim,
+    step: impl Fn(*const u8, *mut u8),
+) {
     for _ in 0..outer.count {
         let (mut from, mut to) = (src, dst);
         for _ in 0..inner.count {

@@ -15,7 +15,12 @@ pub(crate) struct Points {
 impl Points {
     /// Sorts by cell of each grid in turn. The sort is stable, so the last of equal points is
     /// copied last.
-    pub(crate) fn sorted(axes: &[usize], given: &[Vec<i64>], shape: &[u64], grids: &[&[Cuts]]) -> Result<Self> {
+    pub(crate) fn sorted(
+        axes: &[usize],
+        given: &[Vec<i64>],
+        shape: &[u64],
+        grids: &[&[Cuts]],
+    ) -> Result<Self> {
         let count = given[0].len();
         let mut coords = Vec::with_capacity(axes.len());
         for (&axis, column) in axes.iter().zip(given) {

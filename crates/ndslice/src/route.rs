@@ -30,7 +30,8 @@ impl Chunk {
             chunk.origin[axis] = bounds.start;
             chunk.strides[axis] = chunk.bytes;
             let edge = usize::try_from(bounds.end - bounds.start).ok();
-            chunk.bytes = edge.and_then(|edge| edge.checked_mul(chunk.bytes)).expect("the cell fits in memory");
+            chunk.bytes =
+                edge.and_then(|edge| edge.checked_mul(chunk.bytes)).expect("the cell fits in memory");
         }
         chunk
     }
@@ -95,7 +96,11 @@ impl<'a> Route<'a> {
                     });
                 }
                 Positions::Points(points) => {
-                    route.listed.push(Listed { points, span: span.start as usize..span.end as usize, stride });
+                    route.listed.push(Listed {
+                        points,
+                        span: span.start as usize..span.end as usize,
+                        stride,
+                    });
                 }
             }
         }
@@ -110,7 +115,11 @@ impl<'a> Route<'a> {
     pub(crate) fn extend(&mut self, piece: &Piece<'_, '_>, count: usize) {
         assert_eq!(piece.row(count), count, "the chunks must be those of a row");
         if let (2.., Some(&last)) = (count, self.dims.last()) {
-            self.dims.push(Dim { count, src: self.chunk.bytes as isize, dst: last.dst * last.count as isize });
+            self.dims.push(Dim {
+                count,
+                src: self.chunk.bytes as isize,
+                dst: last.dst * last.count as isize,
+            });
         }
     }
 

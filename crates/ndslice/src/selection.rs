@@ -183,7 +183,11 @@ fn too_many(rank: usize) -> Error {
 #[inline]
 pub(crate) fn position(index: i64, axis: usize, length: u64) -> Result<u64> {
     let position = if index < 0 { length.wrapping_add_signed(index) } else { index as u64 };
-    if position < length { Ok(position) } else { Err(Error::OutOfBounds { axis, index: index.into(), length }) }
+    if position < length {
+        Ok(position)
+    } else {
+        Err(Error::OutOfBounds { axis, index: index.into(), length })
+    }
 }
 
 impl Pick {
@@ -225,7 +229,11 @@ impl Scattered {
     fn claim(&self, shape: &[u64], claimed: &mut [bool]) -> Result<()> {
         let invalid = |cause: String| Err(Error::InvalidSelection(cause));
         if self.axes.is_empty() || self.axes.len() != self.coords.len() {
-            return invalid(format!("{} coordinates were given for {} axes", self.coords.len(), self.axes.len()));
+            return invalid(format!(
+                "{} coordinates were given for {} axes",
+                self.coords.len(),
+                self.axes.len()
+            ));
         }
         if self.coords.iter().any(|column| column.len() != self.coords[0].len()) {
             return invalid("the coordinate lists of points differ in length".into());
@@ -238,7 +246,9 @@ impl Scattered {
         if let Some((mask_shape, elements)) = &self.mask {
             let lengths: Vec<u64> = self.axes.iter().map(|&axis| shape[axis]).collect();
             if *mask_shape != lengths {
-                return invalid(format!("a mask of shape {mask_shape:?} does not fit axes of size {lengths:?}"));
+                return invalid(format!(
+                    "a mask of shape {mask_shape:?} does not fit axes of size {lengths:?}"
+                ));
             }
             if lengths.iter().fold(1u64, |n, &length| n.saturating_mul(length)) != *elements as u64 {
                 return invalid(format!("a mask of shape {mask_shape:?} cannot have {elements} elements"));

@@ -127,7 +127,8 @@ impl<'a> Split<'a> {
             return Ok(());
         }
         let Some(last) = self.bounds.len().checked_sub(1) else { return visit(0) };
-        let row: SmallVec<[usize; 8]> = (0..self.parts(last)).map(|part| self.weight(last, part, &weigh)).collect();
+        let row: SmallVec<[usize; 8]> =
+            (0..self.parts(last)).map(|part| self.weight(last, part, &weigh)).collect();
         for first in (0..self.len).step_by(row.len()) {
             let piece = self.piece(first);
             let base: usize = (0..last).map(|factor| self.weight(factor, piece.parts[factor], &weigh)).sum();
@@ -187,7 +188,10 @@ impl<'a> Piece<'_, 'a> {
     /// The piece as a block, to split it over a finer grid.
     #[inline]
     pub fn block(&self) -> Block<'a> {
-        Block { plan: self.split.plan, spans: (0..self.parts.len()).map(|factor| self.span(factor)).collect() }
+        Block {
+            plan: self.split.plan,
+            spans: (0..self.parts.len()).map(|factor| self.span(factor)).collect(),
+        }
     }
 
     /// Whether the piece has every element of its cell that lies inside `shape`; with `None`,

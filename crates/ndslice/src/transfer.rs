@@ -49,7 +49,9 @@ impl Piece<'_, '_> {
         let run = kernel::simplify(&mut route.dims, view.item_size, Side::Dst);
         route.for_each_start(|in_chunk, in_view| {
             // SAFETY: see the module's docs; `to` is exclusive, so the two sides are distinct.
-            unsafe { kernel::copy(chunks.as_ptr().add(in_chunk), view.first.offset(in_view), run, &route.dims) };
+            unsafe {
+                kernel::copy(chunks.as_ptr().add(in_chunk), view.first.offset(in_view), run, &route.dims)
+            };
         });
     }
 
@@ -94,7 +96,9 @@ impl Piece<'_, '_> {
     pub fn for_each_run(&self, order: &[usize], mut visit: impl FnMut(std::ops::Range<usize>)) {
         fn walk(start: usize, run: usize, dims: &[Dim], visit: &mut impl FnMut(std::ops::Range<usize>)) {
             match dims.split_first() {
-                Some((dim, rest)) => (0..dim.count).for_each(|n| walk(start + n * dim.src as usize, run, rest, visit)),
+                Some((dim, rest)) => {
+                    (0..dim.count).for_each(|n| walk(start + n * dim.src as usize, run, rest, visit))
+                }
                 None => visit(start..start + run),
             }
         }
@@ -133,8 +137,13 @@ impl Split<'_> {
         weigh: impl Fn(usize, u64) -> usize,
         mut chunk_of: impl FnMut(usize) -> Result<&'c [u8], E>,
     ) -> Result<(), E> {
-        let stepped = self.plan.factors.iter().all(|factor| matches!(factor.positions, Positions::Stepped(_)));
-        if self.is_empty() || self.bounds.is_empty() || !stepped || self.grid.iter().any(|c| c.edge().is_none()) {
+        let stepped =
+            self.plan.factors.iter().all(|factor| matches!(factor.positions, Positions::Stepped(_)));
+        if self.is_empty()
+            || self.bounds.is_empty()
+            || !stepped
+            || self.grid.iter().any(|c| c.edge().is_none())
+        {
             let mut numbers = 0..;
             return self.try_for_each_number(weigh, |cell| {
                 self.piece(numbers.next().unwrap_or(0)).scatter(chunk_of(cell)?, order, to);
@@ -166,7 +175,8 @@ impl Split<'_> {
                 if leg.last.count != simple_for {
                     dims[last] = leg.last;
                     simple.clone_from(&dims);
-                    (run, simple_for) = (kernel::simplify(&mut simple, view.item_size, Side::Dst), leg.last.count);
+                    (run, simple_for) =
+                        (kernel::simplify(&mut simple, view.item_size, Side::Dst), leg.last.count);
                 }
                 let chunk = chunk_of(cell.wrapping_add(leg.number))?;
                 assert_eq!(chunk.len(), bytes, "the size of a chunk");

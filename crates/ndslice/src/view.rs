@@ -22,7 +22,12 @@ impl Raw {
         if shape.len() != strides.len() {
             return Err(Error::InvalidLayout(format!("{} strides for {} axes", strides.len(), shape.len())));
         }
-        Ok(Self { first, item_size, shape: PerAxis::from_slice(shape), strides: PerAxis::from_slice(strides) })
+        Ok(Self {
+            first,
+            item_size,
+            shape: PerAxis::from_slice(shape),
+            strides: PerAxis::from_slice(strides),
+        })
     }
 
     fn dense(start: *mut u8, len: usize, item_size: usize, shape: &[usize]) -> Result<Self> {
@@ -131,6 +136,16 @@ impl<'a> View<'a> {
         strides: &[isize],
     ) -> Result<Self> {
         Raw::new(first.cast_mut(), item_size, shape, strides).map(Self::of)
+    }
+
+    /// The elements of an `ndarray` array, in place.
+    pub fn from_ndarray<T: bytemuck::NoUninit, D: ndarray::Dimension>(
+        array: &'a ndarray::ArrayRef<T, D>,
+    ) -> Self {
+        let strides =
+            array.strides().iter().map(|stride| stride.wrapping_mul(size_of::<T>() as isize)).collect();
+        let first = array.as_ptr().cast_mut().cast();
+        Self::of(Raw { first, item_size: size_of::<T>(), shape: array.shape().into(), strides })
     }
 
     #[inline]

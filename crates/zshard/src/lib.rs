@@ -1,1 +1,29 @@
-//! A fast and safe engine for sharded Zarr arrays.
+#![doc = include_str!("../README.md")]
+
+mod array;
+mod create;
+mod element;
+mod engine;
+mod error;
+mod group;
+mod location;
+mod monitor;
+mod node;
+mod options;
+
+pub use ndarray;
+pub use ndslice::{Selection, View, ViewMut};
+pub use zarr_codecs::{self as codecs, Codec, DataType};
+pub use zarr_meta::{self as meta, ArrayMetadata, Attributes, Format, Json};
+pub use zarr_store as store;
+
+pub use array::{Array, Batch};
+pub use create::{ArrayBuilder, GroupBuilder, parse_compressor};
+pub use element::Element;
+pub use error::{Error, Result};
+pub use group::Group;
+pub use location::Location;
+pub use monitor::Monitor;
+pub(crate) use node::Place;
+pub use node::{Node, describe, open};
+pub use options::{Options, WriteMode};

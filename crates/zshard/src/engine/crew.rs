@@ -1,0 +1,172 @@
+//! The threads of one call.
+//!
+//! They are started when a loop has work to spare and end with it, so nothing is inherited across
+//! a `fork`, and a small call costs no thread at all. Loops nest: a thread that runs out of shards
+//! frees its place, and whoever is still inside a shard starts a helper for that shard's chunks.
+//! A waiting thread never takes on other work, as it would in a work-stealing pool: it may hold
+//! one shard's lock, and waiting for a second could deadlock with another process.
+
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicUsize};
+use std::thread::{self, Scope, Thread};
+use std::time::Duration;
+
+use super::sync::{Gate, lock};
+use crate::{Error, Monitor, Result};
+
+/// Work, in decoded bytes, that pays for starting a thread.
+pub(crate) const WORTH_A_THREAD: usize = 128 << 10;
+
+/// How often a waiting thread asks the monitor whether to go on.
+const POLL: Duration = Duration::from_millis(50);
+
+pub(crate) struct Crew {
+    threads: usize,
+    /// How many more threads may start. It dips below 0 while a thread that lent its place resumes.
+    places: AtomicIsize,
+    /// Lets only `threads` compute at once, where more are started to wait for I/O.
+    gate: Option<Gate>,
+    monitor: Option<Monitor>,
+    cancelled: AtomicBool,
+}
+
+impl Crew {
+    /// At most `threads` compute, and `width` run, the caller included.
+    pub(super) fn new(threads: usize, width: usize, monitor: Option<Monitor>) -> Self {
+        Self {
+            threads,
+            places: AtomicIsize::new(isize::try_from(width.max(threads) - 1).unwrap_or(isize::MAX)),
+            gate: (width > threads).then(|| Gate::new(threads - 1)),
+            monitor,
+            cancelled: AtomicBool::new(false),
+        }
+    }
+
+    pub(crate) fn threads(&self) -> usize {
+        self.threads
+    }
+
+    /// Tells the monitor of `bytes` more done, and fails if the call is to stop.
+    pub(crate) fn report(&self, bytes: usize) -> Result<()> {
+        let Some(monitor) = &self.monitor else { return Ok(()) };
+        if self.cancelled.load(Relaxed) {
+            return Err(Error::Cancelled);
+        }
+        monitor.report(bytes as u64).inspect_err(|_| self.cancelled.store(true, Relaxed))
+    }
+
+    /// Runs `wait`, which blocks without computing, and lets another thread compute meanwhile.
+    #[inline]
+    pub(crate) fn blocking<T>(&self, wait: impl FnOnce() -> T) -> T {
+        let Some(gate) = &self.gate else { return wait() };
+        gate.leave();
+        let _back = Finally(|| gate.enter());
+        wait()
+    }
+
+    /// Runs `task` for each number below `count`, begun in order, until one fails. Each takes about
+    /// as long as decoding `cost` bytes.
+    #[inline]
+    pub(crate) fn for_each(
+        &self,
+        count: usize,
+        cost: usize,
+        task: impl Fn(usize) -> Result<()> + Sync,
+    ) -> Result<()> {
+        if count.saturating_sub(1).saturating_mul(cost) < WORTH_A_THREAD {
+            return (0..count).try_for_each(task);
+        }
+        self.share(count, cost, &task)
+    }
+
+    fn share(&self, count: usize, cost: usize, task: &(dyn Fn(usize) -> Result<()> + Sync)) -> Result<()> {
+        let (next, helpers, failure) = (AtomicUsize::new(0), AtomicUsize::new(0), Mutex::new(None));
+        let shared = Loop { crew: self, task, count, cost, next, helpers, failure, owner: thread::current() };
+        thread::scope(|scope| {
+            shared.work(scope);
+            shared.await_helpers();
+        });
+        lock(&shared.failure).take().map_or(Ok(()), Err)
+    }
+}
+
+struct Loop<'a> {
+    crew: &'a Crew,
+    task: &'a (dyn Fn(usize) -> Result<()> + Sync),
+    count: usize,
+    cost: usize,
+    next: AtomicUsize,
+    helpers: AtomicUsize,
+    failure: Mutex<Option<Error>>,
+    owner: Thread,
+}
+
+impl Loop<'_> {
+    fn work<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>) {
+        while let Ok(number) = self.next.fetch_update(Relaxed, Relaxed, |n| (n < self.count).then_some(n + 1))
+        {
+            if (self.count - number - 1).saturating_mul(self.cost) >= WORTH_A_THREAD {
+                self.hire(scope);
+            }
+            if let Err(error) = (self.task)(number).and_then(|()| self.crew.report(0)) {
+                self.fail(error);
+            }
+        }
+    }
+
+    fn hire<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>) {
+        let Crew { places, gate, .. } = self.crew;
+        if places.fetch_update(Relaxed, Relaxed, |free| (free > 0).then(|| free - 1)).is_err() {
+            return;
+        }
+        self.helpers.fetch_add(1, Relaxed);
+        let gone = Finally(move || {
+            places.fetch_add(1, Relaxed);
+            if self.helpers.fetch_sub(1, AcqRel) == 1 {
+                self.owner.unpark();
+            }
+        });
+        // If the system refuses a thread, the loop is merely slower.
+        _ = thread::Builder::new().spawn_scoped(scope, move || {
+            let _gone = gone;
+            gate.iter().for_each(Gate::enter);
+            let _left = Finally(|| gate.iter().for_each(Gate::leave));
+            self.work(scope);
+        });
+    }
+
+    fn await_helpers(&self) {
+        if self.helpers.load(Acquire) == 0 {
+            return;
+        }
+        self.crew.places.fetch_add(1, Relaxed);
+        self.crew.blocking(|| {
+            while self.helpers.load(Acquire) > 0 {
+                thread::park_timeout(POLL);
+                if let Err(error) = self.crew.report(0) {
+                    self.fail(error);
+                }
+            }
+        });
+        self.crew.places.fetch_sub(1, Relaxed);
+    }
+
+    /// Keeps the first real error: jobs that only followed a failed one report `Cancelled`.
+    fn fail(&self, error: Error) {
+        self.next.store(self.count, Release);
+        let mut failure = lock(&self.failure);
+        if matches!(*failure, None | Some(Error::Cancelled)) {
+            *failure = Some(error);
+        }
+    }
+}
+
+/// Runs a step when its scope ends, by a panic too.
+struct Finally<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for Finally<F> {
+    fn drop(&mut self) {
+        (self.0)();
+    }
+}

@@ -1,0 +1,205 @@
+//! Changing some chunks of one shard, under its lock. Every kind of write ends here.
+
+use smallvec::SmallVec;
+use zarr_codecs::Scratch;
+use zarr_store::{Shard, Update};
+
+use super::sink::{Entry, Patch, Replacement};
+use super::sync::Turns;
+use super::workspace::{Buffers, Workspace, sized};
+use super::{Call, Site, redo};
+use crate::{Error, Result, WriteMode};
+
+/// The decoded bytes that one thread encodes before it hands them to the file.
+const JOB_BYTES: usize = 1 << 20;
+
+/// The decoded bytes of the largest patch that is appended; it must be whole in memory.
+const APPEND_BYTES: usize = 64 << 20;
+
+/// How much of a chunk or a shard a write replaces.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Cover {
+    Part,
+    /// All that lies inside the array's shape, but not what lies past its edge.
+    Inside,
+    All,
+}
+
+impl Cover {
+    /// Whether the old contents matter. `settled` is [`Call::edge_is_settled`].
+    pub(crate) fn needs_old(self, settled: bool) -> bool {
+        self == Self::Part || (self == Self::Inside && !settled)
+    }
+}
+
+/// What becomes of one chunk.
+pub(crate) enum Change<'a> {
+    Remove,
+    /// These stored bytes replace it.
+    Encoded(&'a [u8]),
+    /// [`Changes::apply`] sets this much of it.
+    Values(Cover),
+}
+
+/// Changes to distinct chunks of one shard, by number. They may be asked for more than once.
+pub(crate) trait Changes: Sync {
+    fn len(&self) -> usize;
+
+    fn slot(&self, number: usize) -> usize;
+
+    /// The least that any change covers of its chunk; `Part` unless all slots inside the array
+    /// change. See [`shard_cover`].
+    fn cover(&self) -> Cover;
+
+    /// Whether some change covers only the inside of its chunk.
+    fn has_edge(&self) -> bool {
+        false
+    }
+
+    fn change(&self, number: usize, settled: bool) -> Change<'_>;
+
+    /// Writes the new values into the decoded chunk.
+    fn apply(&self, _number: usize, _chunk: &mut [u8], _scratch: &mut Scratch) -> Result<()> {
+        Ok(())
+    }
+
+    /// Asked once the shard's version is fixed; `false` leaves the shard alone.
+    fn still_wanted(&self) -> Result<bool> {
+        Ok(true)
+    }
+}
+
+/// How much of a shard is replaced by changes to `count` chunks that cover at least `least` each.
+pub(crate) fn shard_cover(call: &Call<'_>, site: &Site, count: usize, least: Cover) -> Cover {
+    if count == site.slots() {
+        least
+    } else if count == call.layout.chunks_inside(site) {
+        least.min(Cover::Inside)
+    } else {
+        Cover::Part
+    }
+}
+
+/// Applies `changes` to the shard at `site`, atomically. [`Call::finish`] must follow.
+pub(crate) fn edit(call: &Call<'_>, site: &Site, changes: &dyn Changes) -> Result<()> {
+    let mut order: Vec<u32> = (0..changes.len() as u32).collect();
+    if order.len() > 1 {
+        let table = morton::table(&site.grid)
+            .map_err(|error| Error::OutOfMemory(format!("{}: {error}", site.key)))?;
+        let ranks = table.ranks();
+        order.sort_by_cached_key(|&number| ranks[changes.slot(number as usize)]);
+    }
+    redo(&call.crew, || {
+        let mut update = begin(call, site)?;
+        let cover = changes.cover();
+        let current = if cover == Cover::All { None } else { call.io(|| update.current())? };
+        if !changes.still_wanted()? {
+            return Ok(());
+        }
+        let at_edge = cover == Cover::Inside || changes.has_edge();
+        let settled = current.is_none() || (at_edge && call.edge_is_settled()?);
+        let old = current.filter(|_| cover.needs_old(settled));
+        let old =
+            old.map(|old| call.io(|| Shard::from_object(old, &site.key, site.spec(), &call.place.indexes)));
+        Edit { call, site, changes, order: &order, old: old.transpose()?, settled }.store(update)
+    })
+}
+
+/// Waits for the shard's lock.
+pub(super) fn begin<'a>(call: &Call<'a>, site: &Site) -> Result<Box<dyn Update + 'a>> {
+    loop {
+        call.crew.report(0)?;
+        match call.crew.blocking(|| call.place.store.update(&site.key)) {
+            Err(zarr_store::Error::Interrupted) => {}
+            update => return Ok(update?),
+        }
+    }
+}
+
+struct Edit<'a> {
+    call: &'a Call<'a>,
+    site: &'a Site,
+    changes: &'a dyn Changes,
+    /// The numbers of the changes, in Morton order.
+    order: &'a [u32],
+    old: Option<Shard>,
+    settled: bool,
+}
+
+impl Edit<'_> {
+    fn store(&self, mut update: Box<dyn Update + '_>) -> Result<()> {
+        let Self { call, site, .. } = *self;
+        let index = self.old.as_ref().and_then(Shard::index);
+        let appendable = index.filter(|index| {
+            call.place.options.write_mode == WriteMode::Append
+                && !index.format().index_at_start()
+                && (1..=APPEND_BYTES).contains(&self.order.len().saturating_mul(site.chunk_bytes))
+        });
+        let offset = if appendable.is_some() { update.append_offset()? } else { None };
+        let Some((old, offset)) = appendable.zip(offset) else {
+            return self.encode_all(Replacement::new(site, update, index)?, Replacement::add)?.commit(call);
+        };
+
+        let patch = self.encode_all(Patch::default(), Patch::add)?;
+        // With a damaged entry there is no sum of live bytes; replacing mends it or names it.
+        if let Ok(Some(index)) = patch.index(old, offset)
+            && call.crew.blocking(|| update.append(&patch.bytes, &index, call.place.options.sync))?
+        {
+            return Ok(());
+        }
+        let mut replacement = Replacement::new(site, update, index)?;
+        replacement.add(&patch.entries, &patch.bytes)?;
+        replacement.commit(call)
+    }
+
+    /// Encodes the changes in parallel, and gives them to `sink` in order.
+    fn encode_all<S: Send>(
+        &self,
+        sink: S,
+        add: impl Fn(&mut S, &[Entry], &[u8]) -> Result<()> + Sync,
+    ) -> Result<S> {
+        let Self { call, site, order, .. } = *self;
+        let count = (JOB_BYTES / site.chunk_bytes).min(order.len() / (4 * call.crew.threads())).max(1);
+        let turns = Turns::new(sink);
+        // Encoding is several times as slow as decoding.
+        call.crew.for_each(order.len().div_ceil(count), 4 * count * site.chunk_bytes, |job| {
+            let turn = turns.of(job);
+            let numbers = &order[job * count..order.len().min((job + 1) * count)];
+            let mut buffers = Workspace::take();
+            buffers.encoded.clear();
+            let mut entries = SmallVec::<[Entry; 64]>::with_capacity(numbers.len());
+            for &number in numbers {
+                entries.push(self.encode(number as usize, &mut buffers)?);
+            }
+            if !turn.has_come() {
+                call.crew.blocking(|| turn.wait());
+            }
+            call.io(|| turn.take(|sink| add(sink, &entries, &buffers.encoded)))?;
+            call.crew.report(numbers.len() * site.chunk_bytes)
+        })?;
+        Ok(turns.into_inner())
+    }
+
+    /// Appends one change's chunk to the buffers' `encoded`.
+    fn encode(&self, number: usize, buffers: &mut Buffers) -> Result<Entry> {
+        let Self { call, site, changes, .. } = *self;
+        let Buffers { scratch, fetched, decoded, encoded } = buffers;
+        let (slot, start) = (changes.slot(number), encoded.len());
+        match changes.change(number, self.settled) {
+            Change::Remove => return Ok((slot, None)),
+            Change::Encoded(bytes) => encoded.extend_from_slice(bytes),
+            Change::Values(cover) => {
+                let chunk = sized(decoded, site.chunk_bytes)?;
+                if cover != Cover::All {
+                    let old = self.old.as_ref().filter(|_| cover.needs_old(self.settled));
+                    call.load(site, old, slot, (fetched, scratch), chunk)?;
+                }
+                changes.apply(number, chunk, scratch)?;
+                if !call.encode(site, slot, chunk, scratch, encoded)? {
+                    return Ok((slot, None));
+                }
+            }
+        }
+        Ok((slot, Some(encoded.len() - start)))
+    }
+}

@@ -1,0 +1,218 @@
+//! An array's metadata, compiled: its two grids and the pipeline of one chunk.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use ndslice::{Cuts, Piece, Plan, Selection};
+use shard_index::IndexFormat;
+use smallvec::smallvec;
+use zarr_codecs::{Pipeline, ShardSpec};
+use zarr_meta::ArrayMetadata;
+
+use super::PerAxis;
+use crate::{Error, Result};
+
+#[derive(Debug)]
+pub(crate) struct Layout {
+    pub(crate) metadata: Arc<ArrayMetadata>,
+    /// The cells that have a key each.
+    pub(crate) shards: Vec<Cuts>,
+    /// The cells that are encoded one by one: the same as `shards` without `sharding`.
+    pub(crate) chunks: Vec<Cuts>,
+    pub(crate) sharding: Option<ShardSpec>,
+    pub(crate) pipeline: Pipeline,
+    /// The fill value as an element in memory; for variable-length types, its handle.
+    pub(crate) fill: Vec<u8>,
+    /// The decoded size of the largest chunk.
+    pub(crate) chunk_bytes: usize,
+}
+
+impl Layout {
+    /// Checks the codecs against the grid. Errors name `key`, the metadata's.
+    pub(crate) fn new(metadata: ArrayMetadata, key: &str) -> Result<Self> {
+        let (data_type, rank) = (metadata.data_type(), metadata.shape().len());
+        let (sharding, pipeline) = Pipeline::split(metadata.codecs(), data_type, metadata.fill_value(), rank)
+            .map_err(|error| Error::codec(key, error))?;
+        let shards =
+            metadata.grid().iter().map(|axis| Cuts::from_runs(axis.runs())).collect::<Result<Vec<_>, _>>()?;
+        let (chunks, largest) = match &sharding {
+            Some(spec) => {
+                check_sharding(&metadata, spec, key)?;
+                let chunks = spec.chunk_shape().iter().map(|&edge| Cuts::regular(edge as u64));
+                (chunks.collect::<Result<_, _>>()?, spec.chunk_shape().to_vec())
+            }
+            None => (shards.clone(), longest_edges(&metadata)),
+        };
+        pipeline.check_shape(&largest).map_err(|error| Error::codec(key, error))?;
+        let fill =
+            if data_type.is_variable() { vec![0; data_type.size()] } else { metadata.fill_value().to_vec() };
+        let chunk_bytes = largest.iter().product::<usize>() * fill.len();
+        Ok(Self { metadata: Arc::new(metadata), shards, chunks, sharding, pipeline, fill, chunk_bytes })
+    }
+
+    #[inline]
+    pub(crate) fn shape(&self) -> &[u64] {
+        self.metadata.shape()
+    }
+
+    /// The axes of a decoded chunk, slowest first.
+    #[inline]
+    pub(crate) fn order(&self) -> &[usize] {
+        self.pipeline.order()
+    }
+
+    /// Resolves `selection`, and checks that a view of `shape` and `item_size` holds it.
+    pub(crate) fn plan(&self, selection: &Selection, shape: &[usize], item_size: usize) -> Result<Plan> {
+        let plan = selection.plan(self.shape(), &[&self.shards, &self.chunks])?;
+        if !shape.iter().map(|&length| length as u64).eq(plan.shape().iter().copied()) {
+            let wanted = plan.shape();
+            return Err(Error::InvalidArgument(format!(
+                "the selection has shape {wanted:?}, the values {shape:?}"
+            )));
+        }
+        if item_size != self.fill.len() {
+            let data_type = self.metadata.data_type();
+            return Err(Error::InvalidArgument(format!(
+                "elements of {item_size} bytes cannot be {data_type}"
+            )));
+        }
+        Ok(plan)
+    }
+
+    /// The shard at `coords` of an array whose keys begin with `prefix`.
+    pub(crate) fn site(&self, prefix: &str, coords: PerAxis<u64>) -> Site {
+        let mut key = String::with_capacity(prefix.len() + 8 * coords.len() + 1);
+        key.push_str(prefix);
+        self.metadata.write_chunk_key(&coords, &mut key);
+        let rank = coords.len();
+        let mut site = Site {
+            key,
+            format: self.sharding.as_ref().map(ShardSpec::index_format),
+            grid: smallvec![1; rank],
+            first_chunk: coords.clone(),
+            axes: smallvec![Axis { chunks: 1, weight: 0 }; rank],
+            chunk_shape: PerAxis::new(),
+            chunk_bytes: self.chunk_bytes,
+            coords,
+        };
+        let Some(spec) = &self.sharding else {
+            site.chunk_shape =
+                bounds(&self.shards, &site.coords).map(|side| (side.end - side.start) as usize).collect();
+            site.chunk_bytes = site.chunk_shape.iter().product::<usize>() * self.fill.len();
+            return site;
+        };
+        site.chunk_shape = PerAxis::from_slice(spec.chunk_shape());
+        let mut weight = 1;
+        for (length, &axis) in site.grid.iter_mut().zip(spec.order()).rev() {
+            let (side, edge) = (self.shards[axis].bounds(site.coords[axis]), site.chunk_shape[axis] as u64);
+            *length = ((side.end - side.start) / edge) as usize;
+            site.first_chunk[axis] = side.start / edge;
+            site.axes[axis] = Axis { chunks: *length, weight };
+            weight *= *length;
+        }
+        site
+    }
+
+    /// How many elements of the chunk in `slot` lie inside `shape`.
+    pub(crate) fn elements_inside(&self, site: &Site, slot: usize, shape: &[u64]) -> usize {
+        let chunk = site.chunk(slot);
+        let sides = bounds(&self.chunks, &chunk).zip(shape);
+        sides.map(|(side, &length)| side.end.min(length).saturating_sub(side.start) as usize).product()
+    }
+
+    /// How many chunks of a shard have elements inside the array.
+    pub(crate) fn chunks_inside(&self, site: &Site) -> usize {
+        let axes = site.axes.iter().zip(&site.first_chunk).zip(self.chunks.iter().zip(self.shape()));
+        axes.map(|((axis, &first), (cuts, &length))| {
+            let end = length.checked_sub(1).map_or(0, |last| cuts.cell(last) + 1);
+            end.saturating_sub(first).min(axis.chunks as u64) as usize
+        })
+        .product()
+    }
+}
+
+/// The sides of the cell at `coords`.
+pub(crate) fn bounds<'a>(grid: &'a [Cuts], coords: &'a [u64]) -> impl Iterator<Item = Range<u64>> + 'a {
+    grid.iter().zip(coords).map(|(cuts, &cell)| cuts.bounds(cell))
+}
+
+fn longest_edges(metadata: &ArrayMetadata) -> Vec<usize> {
+    let edges =
+        metadata.grid().iter().map(|axis| axis.runs().iter().map(|&(edge, _)| edge).max().unwrap_or(1));
+    edges.map(|edge| usize::try_from(edge).unwrap_or(usize::MAX)).collect()
+}
+
+fn check_sharding(metadata: &ArrayMetadata, spec: &ShardSpec, key: &str) -> Result<()> {
+    for (number, (axis, &inner)) in metadata.grid().iter().zip(spec.chunk_shape()).enumerate() {
+        if let Some((edge, _)) = axis.runs().iter().find(|(edge, _)| !edge.is_multiple_of(inner as u64)) {
+            let cause = format!("on axis {number}, chunks of {inner} do not divide a shard of {edge}");
+            return Err(Error::Metadata { key: key.to_owned(), cause });
+        }
+    }
+    let grid: Vec<usize> =
+        longest_edges(metadata).iter().zip(spec.chunk_shape()).map(|(s, c)| s / c).collect();
+    spec.index_format().index_len(&grid).map(drop).map_err(|error| Error::index(key, error))
+}
+
+/// One shard's place in its array. A *slot* is the number of a chunk in the shard's index.
+#[derive(Debug, Clone)]
+pub(crate) struct Site {
+    pub(crate) coords: PerAxis<u64>,
+    pub(crate) key: String,
+    /// `None` for a lone chunk.
+    pub(crate) format: Option<IndexFormat>,
+    /// The shape of the index, whose axes a transpose may have reordered.
+    pub(crate) grid: PerAxis<usize>,
+    pub(crate) chunk_shape: PerAxis<usize>,
+    pub(crate) chunk_bytes: usize,
+    first_chunk: PerAxis<u64>,
+    axes: PerAxis<Axis>,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Axis {
+    chunks: usize,
+    /// How far apart the slots of neighbours along this axis are.
+    weight: usize,
+}
+
+impl Site {
+    /// The index's format and grid, as the store wants them.
+    #[inline]
+    pub(crate) fn spec(&self) -> Option<(IndexFormat, &[usize])> {
+        self.format.map(|format| (format, self.grid.as_slice()))
+    }
+
+    pub(crate) fn slots(&self) -> usize {
+        self.grid.iter().product()
+    }
+
+    /// What a chunk's coordinate on one axis adds to its slot.
+    #[inline]
+    pub(crate) fn weigh(&self, axis: usize, chunk: u64) -> usize {
+        (chunk - self.first_chunk[axis]) as usize * self.axes[axis].weight
+    }
+
+    /// The slot of a piece of the chunk grid.
+    pub(crate) fn slot(&self, piece: &Piece<'_, '_>) -> usize {
+        piece.cell().enumerate().map(|(axis, chunk)| self.weigh(axis, chunk)).sum()
+    }
+
+    /// The coordinates, in the array's chunk grid, of the chunk in `slot`.
+    pub(crate) fn chunk(&self, slot: usize) -> PerAxis<u64> {
+        let axes = self.axes.iter().zip(&self.first_chunk);
+        axes.map(|(axis, first)| first + (slot.checked_div(axis.weight).unwrap_or(0) % axis.chunks) as u64)
+            .collect()
+    }
+
+    /// A codec's failure on the chunk in `slot`.
+    #[cold]
+    pub(crate) fn failure(&self, slot: usize, error: zarr_codecs::Error) -> Error {
+        match Error::codec(&self.key, error) {
+            Error::Corrupt { key, cause } if self.format.is_some() => {
+                Error::Corrupt { key, cause: format!("chunk {:?}: {cause}", self.chunk(slot)) }
+            }
+            error => error,
+        }
+    }
+}

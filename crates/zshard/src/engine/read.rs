@@ -1,0 +1,227 @@
+//! Reading: each shard is opened once, and each wanted chunk is decoded once.
+
+use ndslice::{Plan, Selection, ViewMut};
+use smallvec::SmallVec;
+use zarr_store::{Shard, Version};
+
+use super::fetch::{self, Job, ReadAhead, Want};
+use super::output::Outputs;
+pub(crate) use super::output::allocate;
+use super::tasks::{Task, Tasks, Use};
+use super::workspace::{Buffers, Workspace, sized};
+use super::{Call, ChunkCache, redo};
+use crate::{Error, Result};
+
+/// The decoded bytes of a row of chunks: they stay in the cache until scattered.
+const ROW_BYTES: usize = 512 << 10;
+
+/// Uncompressed chunks up to this size are copied straight from a shard that is read whole.
+const TINY_CHUNK: usize = 256;
+
+/// The largest shard that is read whole for its tiny chunks.
+const TINY_SHARD: u64 = 16 << 20;
+
+/// Fills each view with its selection.
+pub(crate) fn read(
+    call: &Call<'_>,
+    cache: &ChunkCache,
+    requests: &mut [(Selection, ViewMut<'_>)],
+) -> Result<()> {
+    let plans = plans(call, requests)?;
+    let outputs = Outputs::new(requests);
+    Tasks::new(call, &plans)?.for_each(|task| redo(&call.crew, || read_shard(call, cache, task, &outputs)))
+}
+
+pub(super) fn plans(call: &Call<'_>, requests: &[(Selection, ViewMut<'_>)]) -> Result<SmallVec<[Plan; 1]>> {
+    requests
+        .iter()
+        .map(|(selection, view)| call.layout.plan(selection, view.shape(), view.item_size()))
+        .collect()
+}
+
+fn read_shard(call: &Call<'_>, cache: &ChunkCache, task: &Task<'_>, outputs: &Outputs<'_, '_>) -> Result<()> {
+    let whole = call.is_remote()
+        && task.parts.iter().any(|p| p.chunks.len() == call.layout.chunks_inside(&task.site));
+    let Some(shard) = call.open(&task.site, whole)? else {
+        return fill(call, task, outputs, &task.uses());
+    };
+    let cached = (call.heap.is_none() && cache.can_hold(&task.site)).then(|| shard.version()).flatten();
+    let reader =
+        Reader { call, task, outputs, shard: &shard, cache: cached.as_ref().map(|version| (cache, version)) };
+    if reader.is_tiny_and_dense() { reader.read_tiny() } else { reader.read() }
+}
+
+/// Gives chunks that are not stored the fill value.
+fn fill(call: &Call<'_>, task: &Task<'_>, outputs: &Outputs<'_, '_>, missing: &[Use]) -> Result<()> {
+    if !missing.is_empty() && !call.place.options.read_missing_chunks {
+        return Err(Error::MissingChunk { key: task.site.key.clone() });
+    }
+    let count = (ROW_BYTES / task.site.chunk_bytes).max(1);
+    call.crew.for_each(missing.len().div_ceil(count), ROW_BYTES / 4, |job| {
+        let uses = &missing[job * count..missing.len().min((job + 1) * count)];
+        uses.iter().for_each(|&used| {
+            task.piece(used).fill(&call.layout.fill, &mut outputs.view(task.request(used)))
+        });
+        call.crew.report(uses.len() * task.site.chunk_bytes)
+    })
+}
+
+struct Reader<'a, 't> {
+    call: &'a Call<'a>,
+    task: &'a Task<'t>,
+    outputs: &'a Outputs<'a, 'a>,
+    shard: &'a Shard,
+    cache: Option<(&'a ChunkCache, &'a Version)>,
+}
+
+impl Reader<'_, '_> {
+    fn read(&self) -> Result<()> {
+        let Self { call, task, shard, .. } = *self;
+        let limit = call.layout.pipeline.max_encoded_len(&task.site.chunk_shape);
+        let (mut wants, mut missing) = (SmallVec::<[Want; 8]>::with_capacity(task.len()), Vec::new());
+        task.try_for_each_use(|used| {
+            let Some(range) = shard.get(used.slot as usize)? else {
+                missing.push(used);
+                return Ok(());
+            };
+            call.check_length(&task.site, used.slot as usize, &range, limit)?;
+            match self.cache.and_then(|(cache, version)| cache.get(&task.site, used.slot, version)) {
+                Some(chunk) => self.scatter(used, &chunk),
+                None => wants.push(Want { used, start: range.start, end: range.end }),
+            }
+            Ok::<(), Error>(())
+        })?;
+
+        if wants.is_empty() {
+            call.io(|| shard.confirm())?;
+        } else {
+            let jobs = fetch::jobs(call, &task.site, &mut wants);
+            let ahead = ReadAhead::start(call, shard, &wants, jobs.len());
+            let cost = call.cost(wants.len() / jobs.len() * task.site.chunk_bytes);
+            call.crew.for_each(jobs.len(), cost, |number| {
+                ahead.advance(shard, number);
+                self.run(&jobs[number], &wants[jobs[number].wants.clone()])
+            })?;
+        }
+        fill(call, task, self.outputs, &missing)
+    }
+
+    fn run(&self, job: &Job, wants: &[Want]) -> Result<()> {
+        let mut workspace = Workspace::take();
+        let Buffers { fetched, decoded, scratch, .. } = &mut *workspace;
+        let site = &self.task.site;
+        if let Some(window) = &job.window {
+            fetched.clear();
+            self.call.io(|| self.shard.read_append(window.clone(), fetched))?;
+        }
+        let mut decode = |want: &Want, chunk: &mut [u8]| {
+            let stored = match &job.window {
+                Some(window) => {
+                    &fetched[(want.start - window.start) as usize..(want.end - window.start) as usize]
+                }
+                None if self.call.layout.pipeline.is_identity()
+                    && want.end - want.start == chunk.len() as u64 =>
+                {
+                    return Ok(self.call.io(|| self.shard.read(want.start, chunk))?);
+                }
+                None => {
+                    fetched.clear();
+                    self.call.io(|| self.shard.read_append(want.range(), fetched))?;
+                    &fetched[..]
+                }
+            };
+            self.call.decode(site, want.used.slot as usize, stored, scratch, chunk)
+        };
+
+        let mut rest = wants;
+        while let [want, ..] = rest {
+            let uses = rest.iter().take_while(|other| other.used.slot == want.used.slot).count();
+            let done = if uses == 1 && self.cache.is_none() {
+                self.read_row(rest, decoded, &mut decode)?
+            } else {
+                let chunk = sized(decoded, site.chunk_bytes)?;
+                decode(want, chunk)?;
+                rest[..uses].iter().for_each(|want| self.scatter(want.used, chunk));
+                self.cache.inspect(|(cache, version)| cache.put(site, want.used.slot, version, chunk));
+                uses
+            };
+            rest = &rest[done..];
+        }
+        self.call.crew.report(wants.len() * site.chunk_bytes)
+    }
+
+    /// Reads the first of `wants` and as many as make a row with it, and says how many.
+    fn read_row(
+        &self,
+        wants: &[Want],
+        decoded: &mut Vec<u8>,
+        decode: &mut impl FnMut(&Want, &mut [u8]) -> Result<()>,
+    ) -> Result<usize> {
+        let (first, order, bytes) = (wants[0].used, self.call.layout.order(), self.task.site.chunk_bytes);
+        let (piece, mut view) = (self.task.piece(first), self.outputs.view(self.task.request(first)));
+        if bytes > TINY_CHUNK
+            && let Some(chunk) = piece.in_place(order, &mut view)
+        {
+            return decode(&wants[0], chunk).map(|()| 1);
+        }
+        let most = if self.task.parts.len() == 1 { piece.row(wants.len().min(ROW_BYTES / bytes)) } else { 1 };
+        let count =
+            wants[..most].iter().zip(first.piece..).take_while(|(want, n)| want.used.piece == *n).count();
+        let chunks = sized(decoded, count * bytes)?;
+        wants.iter().zip(chunks.chunks_exact_mut(bytes)).try_for_each(|(want, chunk)| decode(want, chunk))?;
+        piece.scatter(chunks, order, &mut view);
+        Ok(count)
+    }
+
+    fn scatter(&self, used: Use, chunk: &[u8]) {
+        self.task.piece(used).scatter(
+            chunk,
+            self.call.layout.order(),
+            &mut self.outputs.view(self.task.request(used)),
+        );
+    }
+
+    /// Whether listing and sorting the wanted chunks would cost more than reading the whole shard.
+    fn is_tiny_and_dense(&self) -> bool {
+        let (site, size) = (&self.task.site, self.shard.size());
+        self.call.layout.pipeline.is_identity()
+            && self.call.place.options.read_missing_chunks
+            && site.format.is_some()
+            && site.chunk_bytes <= TINY_CHUNK
+            && size <= TINY_SHARD
+            && self.task.len() > 1
+            && self.task.len() as u64 * 1024 >= size
+    }
+
+    fn read_tiny(&self) -> Result<()> {
+        let Self { call, task, shard, .. } = *self;
+        let site = &task.site;
+        let mut workspace = Workspace::take();
+        let Buffers { fetched, decoded, .. } = &mut *workspace;
+        let index = shard.index().expect("only shards are read whole");
+        let skipped = if index.format().index_at_start() { 0 } else { index.as_bytes().len() as u64 };
+        fetched.clear();
+        match shard.size() - skipped {
+            0 => call.io(|| shard.confirm())?,
+            end => call.io(|| shard.read_append(0..end, fetched))?,
+        }
+        let missing = sized(decoded, site.chunk_bytes)?;
+        zarr_codecs::fill(missing, &call.layout.fill);
+        let (stored, missing) = (fetched.as_slice(), &*missing);
+        let chunk_of = |slot| match index.get(slot) {
+            Ok(Some(range)) if range.end - range.start == missing.len() as u64 => {
+                Ok(&stored[range.start as usize..range.end as usize])
+            }
+            Ok(None) => Ok(missing),
+            _ => Err(()),
+        };
+        for part in &task.parts {
+            let (mut view, weigh) = (self.outputs.view(part.request), |axis, chunk| site.weigh(axis, chunk));
+            if part.chunks.scatter_each(call.layout.order(), &mut view, weigh, chunk_of).is_err() {
+                // The general way says what is wrong.
+                return self.read();
+            }
+        }
+        call.crew.report(task.len() * site.chunk_bytes)
+    }
+}

@@ -1,0 +1,139 @@
+//! The selections of a call, regrouped by shard.
+
+use std::convert::Infallible;
+
+use ndslice::{Piece, Plan, Split};
+use smallvec::SmallVec;
+
+use super::{Call, PerAxis, Site};
+use crate::{Error, Result};
+
+/// Every shard that some plans touch. Each becomes a [`Task`] on demand.
+pub(super) struct Tasks<'a> {
+    call: &'a Call<'a>,
+    /// Each plan, split by shard.
+    splits: SmallVec<[Split<'a>; 1]>,
+    /// With several plans: (plan, piece) sorted by shard, and where each shard's pieces begin.
+    merged: Option<(Vec<(usize, usize)>, Vec<usize>)>,
+    selected_bytes: usize,
+}
+
+/// What the plans take from one shard.
+pub(super) struct Task<'a> {
+    pub(super) site: Site,
+    /// In the order of the plans.
+    pub(super) parts: SmallVec<[Part<'a>; 1]>,
+}
+
+pub(super) struct Part<'a> {
+    /// The number of the plan, and of its view.
+    pub(super) request: usize,
+    pub(super) chunks: Split<'a>,
+}
+
+/// One plan's use of one chunk.
+#[derive(Clone, Copy)]
+pub(super) struct Use {
+    pub(super) slot: u32,
+    pub(super) part: u32,
+    /// The number of the piece in the part's split.
+    pub(super) piece: u32,
+}
+
+impl<'a> Tasks<'a> {
+    pub(super) fn new(call: &'a Call<'a>, plans: &'a [Plan]) -> Result<Self> {
+        let splits = plans.iter().map(|plan| plan.whole().split(&call.layout.shards));
+        let splits: SmallVec<[Split<'a>; 1]> = splits.collect::<Result<_, _>>()?;
+        let merged = if splits.len() == 1 { None } else { Some(merge(&splits)?) };
+        let bytes = |plan: &Plan| {
+            plan.shape().iter().fold(call.layout.fill.len(), |n, &len| n.saturating_mul(len as usize))
+        };
+        Ok(Self {
+            call,
+            splits,
+            merged,
+            selected_bytes: plans.iter().map(bytes).fold(0, usize::saturating_add),
+        })
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.merged.as_ref().map_or_else(|| self.splits[0].len(), |(_, starts)| starts.len() - 1)
+    }
+
+    /// Runs `work` for each shard, in parallel.
+    pub(super) fn for_each(&self, work: impl Fn(&Task<'a>) -> Result<()> + Sync) -> Result<()> {
+        let bytes = (self.selected_bytes / self.len().max(1)).max(self.call.layout.chunk_bytes);
+        self.call.crew.for_each(self.len(), self.call.cost(bytes), |number| work(&self.task(number)?))
+    }
+
+    pub(super) fn task(&self, number: usize) -> Result<Task<'a>> {
+        let only = [(0, number)];
+        let pieces =
+            self.merged.as_ref().map_or(&only[..], |(all, starts)| &all[starts[number]..starts[number + 1]]);
+        let mut parts = SmallVec::new();
+        for &(request, piece) in pieces {
+            let chunks = self.splits[request].piece(piece).block().split(&self.call.layout.chunks)?;
+            parts.push(Part { request, chunks });
+        }
+        let (request, piece) = pieces[0];
+        Ok(Task { site: self.call.site(self.splits[request].piece(piece).cell()), parts })
+    }
+}
+
+fn merge(splits: &[Split<'_>]) -> Result<(Vec<(usize, usize)>, Vec<usize>)> {
+    let mut pieces: Vec<(PerAxis<u64>, usize, usize)> = Vec::new();
+    for (request, split) in splits.iter().enumerate() {
+        pieces.try_reserve(split.len()).map_err(|_| Error::from(ndslice::Error::TooLarge))?;
+        pieces.extend((0..split.len()).map(|piece| (split.piece(piece).cell().collect(), request, piece)));
+    }
+    pieces.sort_unstable();
+    let mut starts = vec![0];
+    pieces.chunk_by(|a, b| a.0 == b.0).for_each(|shard| starts.push(starts[starts.len() - 1] + shard.len()));
+    Ok((pieces.into_iter().map(|(_, request, piece)| (request, piece)).collect(), starts))
+}
+
+impl<'a> Task<'a> {
+    /// How many uses of chunks there are.
+    pub(super) fn len(&self) -> usize {
+        self.parts.iter().map(|part| part.chunks.len()).sum()
+    }
+
+    /// Visits each use, part by part.
+    #[inline]
+    pub(super) fn try_for_each_use<E>(&self, mut visit: impl FnMut(Use) -> Result<(), E>) -> Result<(), E> {
+        for (part, Part { chunks, .. }) in (0..).zip(&self.parts) {
+            let mut piece = 0;
+            chunks.try_for_each_number(
+                |axis, chunk| self.site.weigh(axis, chunk),
+                |slot| {
+                    piece += 1;
+                    visit(Use { slot: slot as u32, part, piece: piece - 1 })
+                },
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Every use, with those of one chunk together and in the order of the plans.
+    pub(super) fn uses(&self) -> Vec<Use> {
+        let mut uses = Vec::with_capacity(self.len());
+        let Ok(()) = self.try_for_each_use(|used| {
+            uses.push(used);
+            Ok::<(), Infallible>(())
+        });
+        if self.parts.len() > 1 {
+            uses.sort_by_key(|used| used.slot);
+        }
+        uses
+    }
+
+    #[inline]
+    pub(super) fn piece(&self, used: Use) -> Piece<'_, 'a> {
+        self.parts[used.part as usize].chunks.piece(used.piece as usize)
+    }
+
+    #[inline]
+    pub(super) fn request(&self, used: Use) -> usize {
+        self.parts[used.part as usize].request
+    }
+}

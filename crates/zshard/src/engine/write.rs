@@ -1,0 +1,79 @@
+//! Writing selections straight to the store.
+
+use ndslice::{Plan, Selection, View};
+use smallvec::SmallVec;
+use zarr_codecs::Scratch;
+
+use super::Call;
+use super::edit::{Change, Changes, Cover, edit, shard_cover};
+use super::tasks::{Task, Tasks, Use};
+use crate::Result;
+
+/// Stores each view at its selection; where they overlap, the later one stays.
+pub(crate) fn write(call: &Call<'_>, requests: &[(Selection, View<'_>)]) -> Result<()> {
+    let plans = plans(call, requests)?;
+    Tasks::new(call, &plans)?.for_each(|task| {
+        let uses = task.uses();
+        let chunks = uses.chunk_by(|a, b| a.slot == b.slot).map(|uses| (uses, cover(call, task, uses)));
+        edit(call, &task.site, &Values { call, task, requests, chunks: chunks.collect() })
+    })?;
+    call.finish()
+}
+
+pub(super) fn plans(call: &Call<'_>, requests: &[(Selection, View<'_>)]) -> Result<SmallVec<[Plan; 1]>> {
+    requests
+        .iter()
+        .map(|(selection, view)| call.layout.plan(selection, view.shape(), view.item_size()))
+        .collect()
+}
+
+/// The most that one of `uses` covers of their chunk.
+fn cover(call: &Call<'_>, task: &Task<'_>, uses: &[Use]) -> Cover {
+    let covers = uses.iter().map(|&used| match task.piece(used) {
+        piece if piece.covers(None) => Cover::All,
+        piece if piece.covers(Some(call.layout.shape())) => Cover::Inside,
+        _ => Cover::Part,
+    });
+    covers.max().unwrap_or(Cover::Part)
+}
+
+struct Values<'a, 't> {
+    call: &'a Call<'a>,
+    task: &'a Task<'t>,
+    requests: &'a [(Selection, View<'a>)],
+    chunks: Vec<(&'a [Use], Cover)>,
+}
+
+impl Changes for Values<'_, '_> {
+    fn len(&self) -> usize {
+        self.chunks.len()
+    }
+
+    fn slot(&self, number: usize) -> usize {
+        self.chunks[number].0[0].slot as usize
+    }
+
+    fn cover(&self) -> Cover {
+        let least = self.chunks.iter().map(|&(_, cover)| cover).min().unwrap_or(Cover::Part);
+        shard_cover(self.call, &self.task.site, self.chunks.len(), least)
+    }
+
+    fn has_edge(&self) -> bool {
+        self.chunks.iter().any(|&(_, cover)| cover == Cover::Inside)
+    }
+
+    fn change(&self, number: usize, _settled: bool) -> Change<'_> {
+        Change::Values(self.chunks[number].1)
+    }
+
+    fn apply(&self, number: usize, chunk: &mut [u8], _: &mut Scratch) -> Result<()> {
+        for &used in self.chunks[number].0 {
+            self.task.piece(used).gather(
+                &self.requests[self.task.request(used)].1,
+                self.call.layout.order(),
+                chunk,
+            );
+        }
+        Ok(())
+    }
+}

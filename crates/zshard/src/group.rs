@@ -1,0 +1,223 @@
+//! Groups.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use zarr_meta::{Attributes, Consolidated, Document, Format, NodeKind};
+
+use crate::node::{self, Members, Place};
+use crate::{Array, ArrayBuilder, Error, GroupBuilder, Location, Node, Options, Result};
+
+/// A folder of arrays and other groups. Clones are cheap, and threads may share one.
+///
+/// Paths such as `a/b` name nodes below it. A group with consolidated metadata lists all of them with one read.
+///
+/// Every call sees the store as it is, with one exception. A read-only group on a remote store keeps the metadata
+/// that it read, and opens its members from that without a request, until [`refresh`](Self::refresh) is called or
+/// this process changes any metadata.
+#[derive(Clone)]
+pub struct Group {
+    place: Place,
+    format: Format,
+    /// The group whose consolidated metadata this one was opened from, and this one's path in it. On a store that
+    /// cannot be listed, nothing else knows this one's members.
+    origin: Option<(Arc<Group>, String)>,
+    snapshot: Arc<ArcSwap<Snapshot>>,
+}
+
+/// A group's metadata at one moment.
+struct Snapshot {
+    attributes: Attributes,
+    /// Consolidated metadata that covers the group, and the group's prefix in it.
+    copy: Option<(Arc<Consolidated>, String)>,
+    /// [`node::changes`] from before it was read.
+    seen: u64,
+}
+
+impl Snapshot {
+    fn new(place: &Place, document: &Document, seen: u64) -> Result<Self> {
+        let copy = match node::read_consolidated(place, document) {
+            // The members can be listed all the same, and `consolidate` repairs it.
+            Err(Error::Metadata { .. }) if place.store.list_dir(&place.prefix).is_ok() => None,
+            copy => copy?,
+        };
+        let copy = copy.map(|copy| (Arc::new(copy), String::new()));
+        Ok(Self { attributes: document.attributes().clone(), copy, seen })
+    }
+
+    fn copy_below(&self, path: &str) -> Option<(Arc<Consolidated>, String)> {
+        self.copy.as_ref().map(|(copy, prefix)| (copy.clone(), format!("{prefix}{path}/")))
+    }
+
+    fn members<'a>(&'a self, place: &'a Place) -> Members<'a> {
+        Members { place, copy: self.copy.as_ref().map(|(copy, prefix)| (&**copy, prefix.as_str())) }
+    }
+}
+
+impl Group {
+    /// Opens the group at `location`.
+    pub fn open(location: impl Into<Location>, options: &Options) -> Result<Self> {
+        Self::at(Place::new(location.into(), options)?)
+    }
+
+    /// Creates an empty v3 group. [`GroupBuilder`] has the choices.
+    pub fn create(location: impl Into<Location>, options: &Options) -> Result<Self> {
+        GroupBuilder::new().create(location, options)
+    }
+
+    pub(crate) fn at(place: Place) -> Result<Self> {
+        Node::at(place)?.into_group()
+    }
+
+    pub(crate) fn from_stored(place: Place, document: Document, seen: u64) -> Result<Self> {
+        let snapshot = Snapshot::new(&place, &document, seen)?;
+        Ok(Self::new(place, document.format(), snapshot))
+    }
+
+    fn new(place: Place, format: Format, snapshot: Snapshot) -> Self {
+        Self { place, format, origin: None, snapshot: Arc::new(ArcSwap::from_pointee(snapshot)) }
+    }
+
+    /// Where it is.
+    pub fn location(&self) -> &Location {
+        &self.place.location
+    }
+
+    /// The version of Zarr that it is stored in, and that new members get.
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
+    /// The user's attributes.
+    pub fn attributes(&self) -> Result<Attributes> {
+        Ok(self.current()?.attributes.clone())
+    }
+
+    /// Changes the stored attributes, losing no change that another writer makes at the same time.
+    /// `edit` may be called more than once.
+    pub fn update_attributes(&self, edit: impl FnMut(&mut Attributes)) -> Result<()> {
+        node::update_attributes(&self.place, edit)
+    }
+
+    /// The names of its arrays and groups, sorted. Other files and folders are left out.
+    pub fn keys(&self) -> Result<Vec<String>> {
+        self.current()?.members(&self.place).names()
+    }
+
+    /// Opens every node below it, each group just before its members, with their paths.
+    pub fn walk(&self) -> Result<Vec<(String, Node)>> {
+        let snapshot = self.current()?;
+        let open = |(path, document): (String, Document)| {
+            // What is written must follow the array's own metadata, which other libraries change behind a copy.
+            let stale = self.place.options.writable && snapshot.copy.is_some();
+            let node = if stale { self.get(&path) } else { self.member(&snapshot, &path, document) };
+            Ok((path, node?))
+        };
+        snapshot.members(&self.place).documents()?.into_iter().map(open).collect()
+    }
+
+    /// Opens the node at `path`.
+    pub fn get(&self, path: &str) -> Result<Node> {
+        let (place, path) = (self.place.child(path)?, path.trim_matches('/'));
+        if self.keeps_snapshot() && self.place.options.use_consolidated {
+            let snapshot = self.current()?;
+            if let Some((copy, prefix)) = &snapshot.copy {
+                let found = copy.get(&format!("{prefix}{path}"));
+                let found = found.map_err(|error| self.place.blame(self.format.consolidated_key(), error))?;
+                return self.member(&snapshot, path, found.ok_or_else(|| place.not_found())?);
+            }
+        }
+        Node::at(place)
+    }
+
+    /// Opens the array at `path`.
+    pub fn array(&self, path: &str) -> Result<Array> {
+        self.get(path)?.into_array()
+    }
+
+    /// Opens the group at `path`.
+    pub fn group(&self, path: &str) -> Result<Group> {
+        self.get(path)?.into_group()
+    }
+
+    /// Whether there is a node at `path`, even one that cannot be opened.
+    pub fn contains(&self, path: &str) -> Result<bool> {
+        match self.get(path) {
+            Ok(_) | Err(Error::Metadata { .. } | Error::Unsupported { .. }) => Ok(true),
+            Err(Error::NotFound { .. } | Error::InvalidArgument(_)) => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Creates an array at `path`, and the groups that are missing on the way.
+    pub fn create_array(&self, path: &str, builder: &ArrayBuilder) -> Result<Array> {
+        builder.create_at(self.place.child(path)?, Some(self.format))
+    }
+
+    /// Creates a group at `path`, and those that are missing on the way.
+    pub fn create_group(&self, path: &str, builder: &GroupBuilder) -> Result<Group> {
+        builder.create_at(self.place.child(path)?, Some(self.format))
+    }
+
+    /// Deletes the node at `path` and all below it. That takes many steps: if it fails, call it again.
+    pub fn delete(&self, path: &str) -> Result<()> {
+        node::delete(&self.place.child(path)?)
+    }
+
+    /// Copies the metadata of all nodes below it into the group, for readers to get in one request.
+    ///
+    /// From then on, every change that this library makes below the group also updates the copy.
+    pub fn consolidate(&self) -> Result<()> {
+        node::consolidate(&self.place, self.format)
+    }
+
+    /// Whether it has consolidated metadata, or was opened from that of a group above.
+    pub fn is_consolidated(&self) -> Result<bool> {
+        Ok(self.current()?.copy.is_some())
+    }
+
+    /// Reads its metadata again.
+    pub fn refresh(&self) -> Result<()> {
+        self.reload().map(drop)
+    }
+
+    fn keeps_snapshot(&self) -> bool {
+        !self.place.options.writable && self.place.store.traits().requests() > 0
+    }
+
+    fn current(&self) -> Result<Arc<Snapshot>> {
+        let snapshot = self.snapshot.load_full();
+        if self.keeps_snapshot() && snapshot.seen == node::changes() { Ok(snapshot) } else { self.reload() }
+    }
+
+    fn reload(&self) -> Result<Arc<Snapshot>> {
+        let seen = node::changes();
+        let document = Document::read_as(self.format, NodeKind::Group, &mut &self.place)?;
+        let document = document.ok_or_else(|| self.place.not_found())?;
+        let mut snapshot = Snapshot::new(&self.place, &document, seen)?;
+        if let (None, Some((origin, path))) = (&snapshot.copy, &self.origin) {
+            snapshot.copy = origin.reload()?.copy_below(path);
+        }
+        let snapshot = Arc::new(snapshot);
+        self.snapshot.store(snapshot.clone());
+        Ok(snapshot)
+    }
+
+    fn member(&self, snapshot: &Snapshot, path: &str, document: Document) -> Result<Node> {
+        let place = self.place.child(path)?;
+        if document.kind() == NodeKind::Array {
+            return Node::array(place, document);
+        }
+        let copy = snapshot.copy_below(path);
+        let origin = copy.is_some().then(|| (Arc::new(self.clone()), path.to_owned()));
+        let own = Snapshot { attributes: document.attributes().clone(), copy, seen: snapshot.seen };
+        Ok(Node::Group(Self { origin, ..Self::new(place, document.format(), own) }))
+    }
+}
+
+impl fmt::Debug for Group {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Group").field("location", self.location()).field("format", &self.format).finish()
+    }
+}

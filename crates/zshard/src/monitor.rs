@@ -1,0 +1,29 @@
+use std::fmt;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use crate::{Error, Result};
+
+/// Follows the progress of long calls, and can stop them. See [`Array::monitored`](crate::Array::monitored).
+#[derive(Clone)]
+pub struct Monitor(Arc<dyn Fn(u64) -> ControlFlow<()> + Send + Sync>);
+
+impl Monitor {
+    /// `report` gets the bytes of chunks decoded or encoded since its last call, often 0.
+    ///
+    /// Any worker thread may call it. The thread that made the call does so between its steps and
+    /// while it waits for the others. `Break` ends the call with [`Error::Cancelled`].
+    pub fn new(report: impl Fn(u64) -> ControlFlow<()> + Send + Sync + 'static) -> Self {
+        Self(Arc::new(report))
+    }
+
+    pub(crate) fn report(&self, bytes: u64) -> Result<()> {
+        if (self.0)(bytes).is_break() { Err(Error::Cancelled) } else { Ok(()) }
+    }
+}
+
+impl fmt::Debug for Monitor {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("Monitor")
+    }
+}

@@ -1,0 +1,210 @@
+//! Creating, replacing and deleting nodes.
+
+use zarr_meta::{Attributes, Document, Format, NodeKind, Source};
+
+use super::consolidated::{if_visible, node_replaced};
+use super::place::check_name;
+use super::transaction::note_change;
+use super::tree::{is_node, node_keys};
+use super::{Locked, Place, read, transact};
+use crate::{Error, Result};
+
+/// Locked, never written, by whoever creates a node: one lock for both formats and both kinds.
+const CREATING: &str = ".zshard-creating";
+/// Marks what is left of a node whose metadata is gone. It sorts last, so an object store deletes it last.
+const REMOVING: &str = "~zshard-removing";
+
+/// Stores a new node, and the groups that are missing above it.
+pub(crate) fn create(place: &Place, document: &Document, overwrite: bool) -> Result<()> {
+    place.require_writable()?;
+    make_parents(place, document.format())?;
+    let lock = Locked::new(place, &[CREATING])?;
+    make_room(place, document.kind(), overwrite)?;
+    write(place, document, true)?;
+    drop(lock);
+    node_replaced(place)
+}
+
+/// Refuses `place` as [`create`] would for an array, or else empties it. It makes no parents.
+pub(crate) fn clear(place: &Place, overwrite: bool) -> Result<()> {
+    place.require_writable()?;
+    let lock = Locked::new(place, &[CREATING])?;
+    make_room(place, NodeKind::Array, overwrite)?;
+    drop(lock);
+    node_replaced(place)
+}
+
+/// Stores a node's metadata over what is in its folder. It makes no parents, so a hierarchy can be written
+/// with its root last.
+pub(crate) fn publish(place: &Place, document: &Document) -> Result<()> {
+    place.require_writable()?;
+    write(place, document, false)?;
+    node_replaced(place)
+}
+
+/// Deletes the node at `place` and all below it.
+pub(crate) fn delete(place: &Place) -> Result<()> {
+    place.require_writable()?;
+    // Only a copy may still list it, if an earlier try was cut short.
+    let existed = is_node(place)?;
+    // In one call, which removes a link to a node rather than the node behind it.
+    let removed = if existed { place.store.delete_prefix(&place.prefix) } else { Ok(()) };
+    note_change();
+    removed?;
+    sync_name(place)?;
+    node_replaced(place)?;
+    if existed { Ok(()) } else { Err(place.not_found()) }
+}
+
+fn already_exists(place: &Place) -> Error {
+    Error::AlreadyExists { location: place.location.to_string() }
+}
+
+fn write(place: &Place, document: &Document, only_if_absent: bool) -> Result<()> {
+    let mut files: Vec<_> = document.keys().into_iter().zip(document.contents()).collect();
+    // The key that makes it a node comes last, so that it never opens without its attributes. But without locks,
+    // that key decides a race, and the loser must write nothing.
+    if place.store.traits().locks() || !only_if_absent {
+        files.reverse();
+    }
+    transact(place, &document.keys(), |locked| {
+        if only_if_absent && locked.get(document.key())?.is_some() {
+            return Err(already_exists(place));
+        }
+        files.iter().try_for_each(|(name, content)| locked.stage(name, content))
+    })?;
+    sync_name(place)
+}
+
+/// Makes the coming or going of the folder itself survive a power loss.
+fn sync_name(place: &Place) -> Result<()> {
+    let Some((parent, name)) = place.parent().filter(|_| place.options.sync) else { return Ok(()) };
+    if_visible(parent.store.sync_folders(&[parent.key(&name)]).map(Some).map_err(Error::from)).map(drop)
+}
+
+/// What file managers, editors and file systems drop into any folder.
+fn is_stray(entry: &str) -> bool {
+    const NAMES: [&str; 8] = [
+        ".DS_Store",
+        "Thumbs.db",
+        "desktop.ini",
+        ".directory",
+        ".gitkeep",
+        ".keep",
+        ".ipynb_checkpoints/",
+        "lost+found/",
+    ];
+    NAMES.contains(&entry) || entry.starts_with("._") || entry.starts_with(".nfs")
+}
+
+fn entries(place: &Place) -> Result<Vec<String>> {
+    let mut entries = place.store.list_dir(&place.prefix)?;
+    entries.retain(|entry| !is_stray(entry));
+    Ok(entries)
+}
+
+/// Leaves nothing in the folder that could be taken for a part of the new node.
+fn make_room(place: &Place, kind: NodeKind, overwrite: bool) -> Result<()> {
+    let entries = entries(place)?;
+    let has = |name: &str| entries.iter().any(|entry| entry == name);
+    match node_keys().into_iter().any(has) {
+        true if !overwrite => return Err(already_exists(place)),
+        true => return remove(place, &entries),
+        false if has(REMOVING) => return remove(place, &entries),
+        false => {}
+    }
+    let (leftovers, others): (Vec<_>, Vec<_>) =
+        entries.iter().partition(|entry| zarr_meta::is_metadata_name(entry));
+    for entry in others {
+        // Nodes without a group around them may be given one.
+        if kind == NodeKind::Array || !entry.ends_with('/') || !is_node(&place.child(entry)?)? {
+            let location =
+                format!("{} (a folder that holds {entry:?} and is not a Zarr node)", place.location);
+            return Err(Error::AlreadyExists { location });
+        }
+    }
+    leftovers.into_iter().try_for_each(|name| Ok(place.store.delete(&place.key(name))?))
+}
+
+/// Empties a node's folder. If this is cut short, the node is whole or does not open, and the next try goes on.
+fn remove(place: &Place, entries: &[String]) -> Result<()> {
+    let store = &place.store;
+    transact(place, &[REMOVING], |locked| locked.stage(REMOVING, &"an unfinished overwrite".into()))?;
+    let (metadata, data): (Vec<_>, Vec<_>) =
+        entries.iter().partition(|entry| node_keys().contains(&entry.as_str()));
+    let keys: Vec<String> = metadata.into_iter().map(|name| place.key(name)).collect();
+    keys.iter().try_for_each(|key| store.delete(key))?;
+    note_change();
+    node_replaced(place)?;
+    if !store.traits().locks() {
+        return Ok(store.delete_prefix(&place.prefix)?);
+    }
+    // One by one, to keep the lock that is in this folder.
+    for key in data.into_iter().filter(|entry| *entry != REMOVING).map(|entry| place.key(entry)) {
+        if key.ends_with('/') { store.delete_prefix(&key)? } else { store.delete(&key)? }
+    }
+    if place.options.sync {
+        // No old chunk may come back after a power loss that the new metadata survives.
+        store.sync_folders(&keys)?;
+    }
+    Ok(store.delete(&place.key(REMOVING))?)
+}
+
+/// Makes groups of the folders between `place` and the hierarchy that it is in, if it is in one.
+fn make_parents(place: &Place, format: Format) -> Result<()> {
+    let (missing, names) = missing_parents(place, format)?;
+    names.iter().try_for_each(|name| check_name(name))?;
+    for parent in missing.iter().rev() {
+        let _lock = Locked::new(parent, &[CREATING])?;
+        if !is_node(parent)? {
+            match write(parent, &Document::group(format, Attributes::new()), true) {
+                Ok(()) | Err(Error::AlreadyExists { .. }) => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The folders above `place` that should be groups, nearest first, and the names that would be new in a group.
+///
+/// Inside the store, that is all of them. Above its root, a plain path such as `out/a.zarr` makes no groups: only
+/// empty folders that lead up to a group do.
+fn missing_parents(place: &Place, format: Format) -> Result<(Vec<Place>, Vec<String>)> {
+    let inside = place.prefix.matches('/').count();
+    let (mut missing, mut names) = (Vec::new(), Vec::new());
+    let mut above = place.parent();
+    while let Some((parent, name)) = above {
+        names.push(name);
+        let found = if missing.len() < inside { read(&parent)? } else { if_visible(read(&parent))? };
+        if let Some(document) = found {
+            if missing.len() > inside && !all_empty(&missing[inside..])? {
+                break;
+            }
+            if document.kind() == NodeKind::Array {
+                let (new, array) = (&place.location, &parent.location);
+                return Err(Error::InvalidArgument(format!("cannot create {new} inside the array {array}")));
+            }
+            if document.format() != format {
+                break;
+            }
+            return Ok((missing, names));
+        }
+        above = parent.parent();
+        missing.push(parent);
+    }
+    missing.truncate(inside);
+    names.truncate(inside);
+    Ok((missing, names))
+}
+
+fn all_empty(folders: &[Place]) -> Result<bool> {
+    for folder in folders {
+        // Another writer may be making the same group just now.
+        let is_empty = |entries: Vec<String>| entries.iter().all(|entry| zarr_meta::is_metadata_name(entry));
+        if !if_visible(entries(folder).map(Some))?.is_some_and(is_empty) && !is_node(folder)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
