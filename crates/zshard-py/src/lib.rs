@@ -1,1 +1,42 @@
-//! The native module of the zshard Python package.
+//! The native module of the `zshard` Python package: arguments, conversion and display.
+//!
+//! Every call into the engine that can wait or take long goes through `call::run`, without the GIL.
+
+mod array;
+mod batch;
+mod buffer;
+mod builder;
+mod call;
+mod dtype;
+mod error;
+mod index;
+mod json;
+mod lengths;
+mod node;
+mod settings;
+mod shard;
+mod slice;
+mod transfer;
+mod variable;
+
+use pyo3::prelude::*;
+
+#[pymodule(gil_used = true)]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    // The bindings find NumPy's C interface on first use, under a lock that a `fork` at that moment would inherit.
+    buffer::integers(&buffer::empty(&[0], &numpy::dtype::<i64>(module.py()))?)?;
+
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    error::register(module)?;
+    module.add_class::<array::Array>()?;
+    module.add_class::<array::Indexer>()?;
+    module.add_class::<batch::Batch>()?;
+    module.add_class::<node::Group>()?;
+    module.add_class::<shard::ShardIndex>()?;
+    module.add_class::<slice::Slice>()?;
+    module.add_function(wrap_pyfunction!(node::open, module)?)?;
+    module.add_function(wrap_pyfunction!(node::create_array, module)?)?;
+    module.add_function(wrap_pyfunction!(node::create_group, module)?)?;
+    module.add_function(wrap_pyfunction!(shard::morton_order, module)?)?;
+    Ok(())
+}

@@ -1,0 +1,347 @@
+//! `zshard.Array`.
+
+use std::sync::Arc;
+
+use numpy::PyArrayDescr;
+use numpy::prelude::*;
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict, PyList, PyTuple};
+use zshard::{DataType, WriteMode};
+
+use crate::batch::Batch;
+use crate::buffer::{Dtype, show};
+use crate::error::invalid;
+use crate::index::Style;
+use crate::settings::Settings;
+use crate::{call, dtype, json, lengths};
+
+/// A Zarr array that is indexed like NumPy's. Made by `zshard.open` and `zshard.create`.
+///
+/// Threads may share one, and a forked child may go on using it. A pickle carries the location and options.
+#[pyclass(module = "zshard", frozen, weakref)]
+pub(crate) struct Array {
+    pub(crate) inner: zshard::Array,
+    pub(crate) settings: Arc<Settings>,
+    /// The type at opening, and NumPy's for it if there is one.
+    known_type: (DataType, Option<Py<PyArrayDescr>>),
+}
+
+impl Array {
+    pub(crate) fn new(py: Python<'_>, inner: &zshard::Array, settings: Arc<Settings>) -> Self {
+        let data_type = inner.data_type();
+        // Failing here would stop a group from being listed. `numpy_type` raises the error on use.
+        let numpy_type = dtype::to_numpy(py, &data_type).ok().map(Bound::unbind);
+        Self { inner: inner.monitored(call::monitor()), settings, known_type: (data_type, numpy_type) }
+    }
+
+    pub(crate) fn numpy_type<'py>(&self, py: Python<'py>) -> PyResult<Dtype<'py>> {
+        match (&self.known_type, self.inner.data_type()) {
+            ((known, Some(dtype)), current) if *known == current => Ok(dtype.bind(py).clone()),
+            (_, current) => dtype::to_numpy(py, &current),
+        }
+    }
+}
+
+#[pymethods]
+impl Array {
+    /// The length of each axis.
+    #[getter]
+    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.inner.metadata().shape())
+    }
+
+    /// The type of the elements, in native byte order however they are stored.
+    #[getter]
+    fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Dtype<'py>> {
+        self.numpy_type(py)
+    }
+
+    /// The number of axes.
+    #[getter]
+    fn ndim(&self) -> usize {
+        self.inner.metadata().shape().len()
+    }
+
+    /// The number of elements.
+    #[getter]
+    fn size<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        py.import("math")?.call_method1("prod", (self.shape(py)?,))
+    }
+
+    /// The bytes that all the elements take in NumPy, not counting the text of strings of any length.
+    #[getter]
+    fn nbytes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        self.size(py)?.mul(self.numpy_type(py)?.itemsize())
+    }
+
+    /// The shape that is compressed and read as one; None if chunks differ in shape.
+    #[getter]
+    fn chunks<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyTuple>>> {
+        self.inner.chunk_shape().map(|shape| PyTuple::new(py, shape)).transpose()
+    }
+
+    /// The shape that is stored as one file; None if there are no shards, or they differ in shape.
+    #[getter]
+    fn shards<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyTuple>>> {
+        self.inner.shard_shape().map(|shape| PyTuple::new(py, shape)).transpose()
+    }
+
+    /// What elements that were never written read as; None if Zarr v2 metadata leaves that open.
+    #[getter]
+    fn fill_value<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let metadata = self.inner.metadata();
+        let bytes = PyBytes::new(py, metadata.fill_value()).into_any();
+        let value = match self.inner.data_type() {
+            _ if !metadata.has_fill_value() => return Ok(None),
+            DataType::String => bytes.call_method0("decode")?,
+            DataType::Bytes => bytes,
+            _ => {
+                py.import("numpy")?.call_method1("frombuffer", (bytes, self.numpy_type(py)?))?.get_item(0)?
+            }
+        };
+        Ok(Some(value))
+    }
+
+    /// A name, or None, for each axis; None if the metadata has no names.
+    #[getter]
+    fn dimension_names<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyTuple>>> {
+        self.inner.metadata().dimension_names().map(|names| PyTuple::new(py, names)).transpose()
+    }
+
+    /// The attributes. Each change is stored at once.
+    #[getter]
+    fn attrs<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
+        this.py().import("zshard._attributes")?.call_method1("Attributes", (this,))
+    }
+
+    /// A copy of the metadata document, `zarr.json` or `.zarray`.
+    #[getter]
+    fn metadata<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        py.import("json")?.call_method1("loads", (self.inner.metadata().document().to_string(),))
+    }
+
+    /// 2 or 3.
+    #[getter]
+    fn zarr_format(&self) -> u8 {
+        self.inner.metadata().format().number()
+    }
+
+    /// The path or URL, without secrets.
+    #[getter]
+    fn location(&self) -> String {
+        self.inner.location().to_string()
+    }
+
+    /// Either "r" or "r+".
+    #[getter]
+    fn mode(&self) -> &'static str {
+        self.settings.mode()
+    }
+
+    /// The write mode in effect: "replace" wherever appending is not safe, whatever was asked for.
+    #[getter]
+    fn write_mode(&self, py: Python<'_>) -> &'static str {
+        if py.detach(|| self.inner.write_mode()) == WriteMode::Append { "append" } else { "replace" }
+    }
+
+    /// Orthogonal indexing: each list or mask selects along its own axis, as with `numpy.ix_`.
+    #[getter]
+    fn oindex(this: Py<Self>) -> Indexer {
+        Indexer { array: this, style: Style::Outer }
+    }
+
+    /// Indexing by points: the index arrays broadcast together, and their axes come first in the result.
+    #[getter]
+    fn vindex(this: Py<Self>) -> Indexer {
+        Indexer { array: this, style: Style::Points }
+    }
+
+    fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        self.get(key, Style::NumPy)
+    }
+
+    fn __setitem__(&self, key: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<()> {
+        self.set(key, Style::NumPy, value)
+    }
+
+    /// Returns `self[selection]`. With `out`, an array of that shape, fills it and returns it.
+    #[pyo3(signature = (selection = Key::Everything, *, out = None))]
+    #[pyo3(text_signature = "($self, selection=..., *, out=None)")]
+    fn read<'py>(
+        &self,
+        py: Python<'py>,
+        selection: Key<'py>,
+        out: Option<Bound<'py, PyAny>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let key = match selection {
+            Key::Given(key) => key,
+            Key::Everything => py.Ellipsis().into_bound(py),
+        };
+        match out {
+            Some(out) => self.get_into(&key, &out).map(|()| out),
+            None => self.get(&key, Style::NumPy),
+        }
+    }
+
+    /// Returns `[self[s] for s in selections]`. They are planned together: a shared chunk is decoded once.
+    fn read_many<'py>(&self, selections: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyList>> {
+        let indexes = selections.try_iter()?.map(|key| self.index(&key?, Style::NumPy));
+        PyList::new(selections.py(), self.get_all(selections.py(), indexes.collect::<PyResult<_>>()?)?)
+    }
+
+    /// A context in which this handle's writes are held, so that each shard is written once.
+    ///
+    /// Reads through the handle see them. Leaving normally stores them all, or raises; an exception drops those
+    /// not yet stored.
+    fn batch(&self) -> Batch {
+        Batch::new(self.inner.clone())
+    }
+
+    /// Changes the shape. Elements outside it are deleted, and new ones read as the fill value.
+    fn resize(&self, shape: &Bound<'_, PyAny>) -> PyResult<()> {
+        let (py, shape) = (shape.py(), lengths::parse("shape", shape)?);
+        call::run(py, || self.inner.resize(&shape))
+    }
+
+    /// Adds `values` at the end of `axis`, and returns the slice of that axis that they took.
+    ///
+    /// Writers that append at the same time each get their own slice.
+    #[pyo3(signature = (values, axis = 0))]
+    fn append<'py>(&self, values: &Bound<'py, PyAny>, axis: isize) -> PyResult<Bound<'py, PyAny>> {
+        let (py, utilities) = (values.py(), values.py().import("numpy.lib.array_utils")?);
+        let axis = utilities.call_method1("normalize_axis_index", (axis, self.ndim()))?.extract()?;
+        let taken = self.extend(values, axis)?;
+        py.get_type::<pyo3::types::PySlice>().call1((taken.start, taken.end))
+    }
+
+    /// The grid coordinates of the chunks that are stored, as a sorted list of tuples. Nothing is decoded.
+    fn stored_chunks<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyTuple>>> {
+        call::run(py, || self.inner.stored_chunks())?.into_iter().map(|at| PyTuple::new(py, at)).collect()
+    }
+
+    /// Removes dead bytes from the shards and restores Morton order. Returns the number of bytes freed.
+    fn compact(&self, py: Python<'_>) -> PyResult<u64> {
+        call::run(py, || self.inner.compact())
+    }
+
+    /// Reads the metadata again, to see a shape or attributes that another handle changed.
+    fn refresh(&self, py: Python<'_>) -> PyResult<()> {
+        call::run(py, || self.inner.refresh())
+    }
+
+    /// Opens the same array again, with `mode` or other options of `zshard.open` replaced.
+    #[pyo3(signature = (**options))]
+    fn with_options(&self, py: Python<'_>, options: Option<&Bound<'_, PyDict>>) -> PyResult<Self> {
+        let settings = Arc::new(self.settings.with(py, options)?);
+        let inner = call::run(py, || zshard::Array::open(self.inner.location(), &settings.options))?;
+        Ok(Self::new(py, &inner, settings))
+    }
+
+    fn _attributes(&self) -> String {
+        json::attributes_text(self.inner.metadata().attributes().clone())
+    }
+
+    fn _attribute(&self, name: &str) -> Option<String> {
+        self.inner.metadata().attributes().get(name).map(ToString::to_string)
+    }
+
+    fn _update_attributes(&self, changes: &Bound<'_, PyAny>, removed: Vec<String>) -> PyResult<()> {
+        let edit = json::attribute_edit(changes, removed)?;
+        call::run(changes.py(), || self.inner.update_attributes(edit))
+    }
+
+    #[pyo3(signature = (dtype = None, copy = None))]
+    fn __array__<'py>(
+        &self,
+        py: Python<'py>,
+        dtype: Option<&Bound<'py, PyAny>>,
+        copy: Option<bool>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        if copy == Some(false) {
+            return Err(invalid("a stored array cannot become a NumPy array without a copy"));
+        }
+        py.import("numpy")?.call_method1("asarray", (self.read(py, Key::Everything, None)?, dtype))
+    }
+
+    fn __len__(&self) -> PyResult<usize> {
+        let len = self.inner.metadata().shape().first().copied();
+        len.map(|len| len as usize).ok_or_else(|| PyTypeError::new_err("len() of unsized object"))
+    }
+
+    /// Rows are read a chunk's depth at a time, so that no chunk is decoded for each of its rows.
+    fn __iter__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
+        this.get().__len__()?;
+        this.py().import("zshard._rows")?.call_method1("rows", (this,))
+    }
+
+    fn __bool__(&self, py: Python<'_>) -> PyResult<bool> {
+        if self.inner.metadata().shape().iter().any(|&len| len != 1) {
+            return Err(PyValueError::new_err("only an array of one element has a truth value"));
+        }
+        self.read(py, Key::Everything, None)?.is_truthy()
+    }
+
+    /// Python's own test would compare whole rows.
+    fn __contains__(&self, value: &Bound<'_, PyAny>) -> PyResult<bool> {
+        self.read(value.py(), Key::Everything, None)?.contains(value)
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        self.settings.reduce(py, self.inner.location())
+    }
+
+    /// A handle is a reference to stored data, so its copy, in memory too, is a handle on the same data.
+    fn __copy__(&self, py: Python<'_>) -> PyResult<Self> {
+        self.with_options(py, None)
+    }
+
+    fn __deepcopy__(&self, memo: &Bound<'_, PyAny>) -> PyResult<Self> {
+        self.with_options(memo.py(), None)
+    }
+
+    fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
+        let optional = |name, shape: Option<Vec<u64>>| shape.map(|shape| format!(" {name}={}", show(&shape)));
+        Ok(format!(
+            "<zshard.Array {} shape={} dtype={}{}{} mode='{}'>",
+            self.location().into_pyobject(py)?.repr()?,
+            show(&self.inner.shape()),
+            self.inner.data_type(),
+            optional("chunks", self.inner.chunk_shape()).unwrap_or_default(),
+            optional("shards", self.inner.shard_shape()).unwrap_or_default(),
+            self.mode(),
+        ))
+    }
+}
+
+/// A key that may be left out. `None` cannot stand for that, being a key itself.
+enum Key<'py> {
+    Given(Bound<'py, PyAny>),
+    Everything,
+}
+
+impl<'py> FromPyObject<'_, 'py> for Key<'py> {
+    type Error = PyErr;
+
+    fn extract(key: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        Ok(Self::Given(key.to_owned()))
+    }
+}
+
+/// An array's `oindex` or `vindex`.
+#[pyclass(module = "zshard", frozen, mapping)]
+pub(crate) struct Indexer {
+    array: Py<Array>,
+    style: Style,
+}
+
+#[pymethods]
+impl Indexer {
+    fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        self.array.get().get(key, self.style)
+    }
+
+    fn __setitem__(&self, key: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<()> {
+        self.array.get().set(key, self.style, value)
+    }
+}

@@ -1,0 +1,75 @@
+//! The description of a new array, from the keywords of `zshard.create`.
+
+use numpy::prelude::*;
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyString};
+use zshard::meta::{Registry, parse_codecs};
+use zshard::{DataType, Json};
+
+use crate::buffer::{self, Dtype};
+use crate::error::invalid;
+use crate::{dtype, json, lengths, variable};
+
+/// The builder for an array of `shape` and `dtype` with the keywords `layout`.
+pub(crate) fn describe(
+    shape: &Bound<'_, PyAny>,
+    dtype: &Dtype<'_>,
+    layout: &Bound<'_, PyDict>,
+) -> PyResult<zshard::ArrayBuilder> {
+    if layout.contains("compressor")? && layout.contains("codecs")? {
+        return Err(PyTypeError::new_err("give compressor or codecs, not both"));
+    }
+    let data_type = dtype::from_numpy(dtype)?;
+    let builder = zshard::ArrayBuilder::new(&lengths::parse("shape", shape)?, data_type.clone());
+    layout
+        .iter()
+        .try_fold(builder, |builder, (name, value)| set(builder, name.extract()?, &value, &data_type))
+}
+
+fn set(
+    builder: zshard::ArrayBuilder,
+    name: &str,
+    value: &Bound<'_, PyAny>,
+    data_type: &DataType,
+) -> PyResult<zshard::ArrayBuilder> {
+    let (text, is_none) = (value.extract::<&str>().ok(), value.is_none());
+    let bytes =
+        || value.extract().map_err(|_| invalid(format!("{name} must be a number of bytes, not {value:?}")));
+    let codecs = |list: Json| parse_codecs(&list, data_type, &Registry::new()).map_err(invalid);
+    Ok(match (name, text) {
+        ("chunks" | "shards", Some("auto")) => builder,
+        ("chunks" | "dimension_names" | "attributes", _) if is_none => builder,
+        ("chunks", _) => builder.chunks(&lengths::parse(name, value)?),
+        ("shards", _) if is_none => builder.unsharded(),
+        ("shards", _) => builder.shards(&lengths::parse(name, value)?),
+        ("chunk_bytes", _) => builder.chunk_bytes(bytes()?),
+        ("shard_bytes", _) => builder.shard_bytes(bytes()?),
+        ("compressor", _) if is_none => builder.compressor("none"),
+        ("compressor", Some(compressor)) => builder.compressor(compressor),
+        ("compressor", None) => builder.codecs(codecs(Json::array([json::from_object(value)?]))?),
+        ("codecs", _) => builder.codecs(codecs(json::from_object(value)?)?),
+        ("fill_value", _) if is_none => builder.fill_value(Json::Null),
+        ("fill_value", _) => builder.fill_bytes(&element(value, data_type)?),
+        ("dimension_names", _) => builder.dimension_names(value.extract::<Vec<Option<String>>>()?),
+        ("attributes", _) => builder.attributes(json::attributes(value)?),
+        ("zarr_format", _) => builder.format(json::format(value)?),
+        ("overwrite", _) => builder.overwrite(value.extract()?),
+        _ => return Err(PyTypeError::new_err(format!("unexpected keyword argument {name:?}"))),
+    })
+}
+
+/// The bytes of `value` as one element, cast as in an assignment.
+fn element(value: &Bound<'_, PyAny>, data_type: &DataType) -> PyResult<Vec<u8>> {
+    match data_type {
+        DataType::String => Ok(value.cast::<PyString>()?.to_str()?.into()),
+        DataType::Bytes => variable::bytes(value),
+        _ => {
+            let element = buffer::cast(value, &dtype::to_numpy(value.py(), data_type)?)?;
+            if element.ndim() > 0 {
+                return Err(invalid(format!("fill_value must be one element, not {value:?}")));
+            }
+            element.call_method0("tobytes")?.extract()
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! Opening and creating nodes, and the group that `zshard.Group` wraps.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use zshard::{Error, GroupBuilder, Location, Node};
+
+use crate::array::Array;
+use crate::buffer::Dtype;
+use crate::settings::Settings;
+use crate::{builder, call, json};
+
+/// A path or URL as `str`, `bytes` or `os.PathLike`. Only a `str` can be a URL.
+pub(crate) fn location(value: &Bound<'_, PyAny>) -> PyResult<Location> {
+    match value.extract::<&str>() {
+        Ok(text) => Ok(text.into()),
+        Err(_) => {
+            Ok(value.py().import("os")?.call_method1("fsdecode", (value,))?.extract::<PathBuf>()?.into())
+        }
+    }
+}
+
+fn new_location(value: Option<&Bound<'_, PyAny>>) -> PyResult<Location> {
+    value.map_or_else(|| Ok(Location::memory()), location)
+}
+
+fn wrap<'py>(py: Python<'py>, node: Node, settings: &Arc<Settings>) -> PyResult<Bound<'py, PyAny>> {
+    let settings = Arc::clone(settings);
+    match node {
+        Node::Array(array) => Bound::new(py, Array::new(py, &array, settings)).map(Bound::into_any),
+        Node::Group(inner) => Bound::new(py, Group { inner, settings }).map(Bound::into_any),
+    }
+}
+
+#[pyfunction]
+pub(crate) fn open<'py>(at: &Bound<'py, PyAny>, options: &Bound<'py, PyDict>) -> PyResult<Bound<'py, PyAny>> {
+    let (py, at, settings) = (at.py(), location(at)?, Arc::new(Settings::new(options)?));
+    wrap(py, call::run(py, || zshard::open(at, &settings.options))?, &settings)
+}
+
+#[pyfunction]
+pub(crate) fn create_array(
+    at: Option<&Bound<'_, PyAny>>,
+    shape: &Bound<'_, PyAny>,
+    dtype: &Dtype<'_>,
+    layout: &Bound<'_, PyDict>,
+    options: &Bound<'_, PyDict>,
+) -> PyResult<Array> {
+    let (py, at, settings) = (shape.py(), new_location(at)?, Arc::new(Settings::writable(options)?));
+    let builder = builder::describe(shape, dtype, layout)?;
+    Ok(Array::new(py, &call::run(py, || builder.create(at, &settings.options))?, settings))
+}
+
+#[pyfunction]
+pub(crate) fn create_group(
+    at: Option<&Bound<'_, PyAny>>,
+    attributes: &Bound<'_, PyAny>,
+    zarr_format: &Bound<'_, PyAny>,
+    overwrite: bool,
+    options: &Bound<'_, PyDict>,
+) -> PyResult<Group> {
+    let (at, settings) = (new_location(at)?, Arc::new(Settings::writable(options)?));
+    let builder = group_builder(attributes, overwrite)?.format(json::format(zarr_format)?);
+    Ok(Group { inner: call::run(options.py(), || builder.create(at, &settings.options))?, settings })
+}
+
+fn group_builder(attributes: &Bound<'_, PyAny>, overwrite: bool) -> PyResult<GroupBuilder> {
+    Ok(GroupBuilder::new().attributes(json::attributes(attributes)?).overwrite(overwrite))
+}
+
+/// The engine's group, which `zshard.Group` presents as a mapping.
+#[pyclass(module = "zshard._native", frozen)]
+pub(crate) struct Group {
+    inner: zshard::Group,
+    settings: Arc<Settings>,
+}
+
+#[pymethods]
+impl Group {
+    #[getter]
+    fn location(&self) -> String {
+        self.inner.location().to_string()
+    }
+
+    #[getter]
+    fn mode(&self) -> &'static str {
+        self.settings.mode()
+    }
+
+    #[getter]
+    fn zarr_format(&self) -> u8 {
+        self.inner.format().number()
+    }
+
+    fn get<'py>(&self, py: Python<'py>, path: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
+        call::run(py, || found(self.inner.get(path)))?.map(|node| wrap(py, node, &self.settings)).transpose()
+    }
+
+    fn contains(&self, py: Python<'_>, path: &str) -> PyResult<bool> {
+        call::run(py, || self.inner.contains(path))
+    }
+
+    fn keys(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        call::run(py, || self.inner.keys())
+    }
+
+    fn walk<'py>(&self, py: Python<'py>) -> PyResult<Vec<(String, Bound<'py, PyAny>)>> {
+        let nodes = call::run(py, || self.inner.walk())?;
+        nodes.into_iter().map(|(path, node)| Ok((path, wrap(py, node, &self.settings)?))).collect()
+    }
+
+    fn create_array(
+        &self,
+        path: &str,
+        shape: &Bound<'_, PyAny>,
+        dtype: &Dtype<'_>,
+        layout: &Bound<'_, PyDict>,
+    ) -> PyResult<Array> {
+        let (py, builder) = (shape.py(), builder::describe(shape, dtype, layout)?);
+        let array = call::run(py, || self.inner.create_array(path, &builder))?;
+        Ok(Array::new(py, &array, Arc::clone(&self.settings)))
+    }
+
+    fn create_group(&self, path: &str, attributes: &Bound<'_, PyAny>, overwrite: bool) -> PyResult<Self> {
+        let builder = group_builder(attributes, overwrite)?;
+        let inner = call::run(attributes.py(), || self.inner.create_group(path, &builder))?;
+        Ok(Self { inner, settings: Arc::clone(&self.settings) })
+    }
+
+    /// Whether there was such a member.
+    fn delete(&self, py: Python<'_>, path: &str) -> PyResult<bool> {
+        Ok(call::run(py, || found(self.inner.delete(path)))?.is_some())
+    }
+
+    fn consolidate(&self, py: Python<'_>) -> PyResult<()> {
+        call::run(py, || self.inner.consolidate())
+    }
+
+    fn refresh(&self, py: Python<'_>) -> PyResult<()> {
+        call::run(py, || self.inner.refresh())
+    }
+
+    fn _attributes(&self, py: Python<'_>) -> PyResult<String> {
+        call::run(py, || self.inner.attributes().map(json::attributes_text))
+    }
+
+    fn _attribute(&self, py: Python<'_>, name: &str) -> PyResult<Option<String>> {
+        Ok(call::run(py, || self.inner.attributes())?.get(name).map(ToString::to_string))
+    }
+
+    fn _update_attributes(&self, changes: &Bound<'_, PyAny>, removed: Vec<String>) -> PyResult<()> {
+        let edit = json::attribute_edit(changes, removed)?;
+        call::run(changes.py(), || self.inner.update_attributes(edit))
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        self.settings.reduce(py, self.inner.location())
+    }
+}
+
+fn found<T>(result: zshard::Result<T>) -> zshard::Result<Option<T>> {
+    match result {
+        Err(Error::NotFound { .. }) => Ok(None),
+        _ => result.map(Some),
+    }
+}

@@ -1,0 +1,126 @@
+//! The keyword options of a handle.
+
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyDict, PyMapping, PyString};
+use zshard::{Location, Options, WriteMode};
+
+/// The engine's options, with the keywords that gave them, from which a pickle makes them again.
+pub(crate) struct Settings {
+    pub(crate) options: Options,
+    pub(crate) is_writable: bool,
+    keywords: Py<PyDict>,
+}
+
+impl Settings {
+    pub(crate) fn new(keywords: &Bound<'_, PyDict>) -> PyResult<Self> {
+        let py = keywords.py();
+        let (mut options, mut is_writable, kept) = (Options::new(), false, keywords.copy()?);
+        for (name, value) in keywords {
+            let name: String = name.extract()?;
+            options = match name.as_str() {
+                "mode" => {
+                    is_writable = parse_mode(&value)?;
+                    options.writable(is_writable)
+                }
+                "storage_options" if value.is_none() => options,
+                "storage_options" => {
+                    let flat = PyDict::new(py);
+                    flatten(value.cast()?, &flat, true)?;
+                    kept.set_item(&name, &flat)?;
+                    let pairs: Vec<(String, String)> = flat.items().extract()?;
+                    pairs
+                        .into_iter()
+                        .fold(options, |options, (key, value)| options.storage_option(key, value))
+                }
+                _ => set(options, &name, &value)?,
+            };
+        }
+        Ok(Self { options, is_writable, keywords: kept.unbind() })
+    }
+
+    /// The settings of a node that is being created.
+    pub(crate) fn writable(keywords: &Bound<'_, PyDict>) -> PyResult<Self> {
+        if keywords.contains("mode")? {
+            return Err(PyTypeError::new_err(
+                "a new node is always writable; overwrite=True replaces an old one",
+            ));
+        }
+        let keywords = keywords.copy()?;
+        keywords.set_item("mode", "r+")?;
+        Self::new(&keywords)
+    }
+
+    /// These settings with some keywords replaced.
+    pub(crate) fn with(&self, py: Python<'_>, changes: Option<&Bound<'_, PyDict>>) -> PyResult<Self> {
+        let keywords = self.keywords.bind(py).copy()?;
+        changes.map(|changes| keywords.update(changes.as_mapping())).transpose()?;
+        Self::new(&keywords)
+    }
+
+    pub(crate) fn mode(&self) -> &'static str {
+        if self.is_writable { "r+" } else { "r" }
+    }
+
+    /// The result of `__reduce__` for the node at `location`.
+    pub(crate) fn reduce<'py>(&self, py: Python<'py>, location: &Location) -> PyResult<Bound<'py, PyAny>> {
+        let Some(url) = location.url() else {
+            // A copy would silently drop whatever another process wrote to it.
+            return Err(PyTypeError::new_err(format!(
+                "cannot pickle {location}: no other process can open it"
+            )));
+        };
+        let open = py.import("zshard._native")?.getattr("open")?;
+        Ok((open, (url, self.keywords.bind(py).copy()?)).into_pyobject(py)?.into_any())
+    }
+}
+
+fn parse_mode(mode: &Bound<'_, PyAny>) -> PyResult<bool> {
+    match mode.extract() {
+        Ok("r") => Ok(false),
+        Ok("r+") => Ok(true),
+        _ => Err(PyValueError::new_err(format!(
+            "mode must be 'r' or 'r+', not {mode:?}; zshard.create makes a new array"
+        ))),
+    }
+}
+
+fn set(options: Options, name: &str, value: &Bound<'_, PyAny>) -> PyResult<Options> {
+    let wrong = |expected| PyValueError::new_err(format!("{name} must be {expected}, not {value:?}"));
+    let flag = || value.extract::<bool>().map_err(|_| wrong("True or False"));
+    let bytes = || value.extract::<usize>().map_err(|_| wrong("a number of bytes"));
+    Ok(match name {
+        "write_mode" => options.write_mode(match value.extract() {
+            Ok("replace") => WriteMode::Replace,
+            Ok("append") => WriteMode::Append,
+            _ => return Err(wrong("'replace' or 'append'")),
+        }),
+        "threads" => match value.extract() {
+            Ok(None) => options,
+            Ok(Some(threads @ 1..)) => options.threads(threads),
+            _ => return Err(wrong("None or a positive integer")),
+        },
+        "sync" => options.sync(flag()?),
+        "write_empty_chunks" => options.write_empty_chunks(flag()?),
+        "read_missing_chunks" => options.read_missing_chunks(flag()?),
+        "use_consolidated" => options.use_consolidated(flag()?),
+        "cache_bytes" => options.cache_bytes(bytes()?),
+        "batch_bytes" => options.batch_bytes(bytes()?),
+        _ => return Err(PyTypeError::new_err(format!("unexpected keyword argument {name:?}"))),
+    })
+}
+
+/// Storage options as text. fsspec keeps some of them one level down, in `client_kwargs`.
+fn flatten(given: &Bound<'_, PyMapping>, flat: &Bound<'_, PyDict>, is_top: bool) -> PyResult<()> {
+    for item in given.items()? {
+        let (key, value): (Bound<'_, PyString>, Bound<'_, PyAny>) = item.extract()?;
+        if is_top && key == "client_kwargs" {
+            flatten(value.cast()?, flat, false)?;
+        } else if let Ok(flag) = value.cast::<PyBool>() {
+            flat.set_item(key, flag.is_true().to_string())?;
+        } else if !value.is_none() {
+            flat.set_item(key, value.str()?)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,158 @@
+//! `zshard.Slice`.
+
+use pyo3::exceptions::{PyIndexError, PyOverflowError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PySlice, PyTuple};
+
+use crate::error::{invalid, with_room};
+
+/// An n-dimensional arrangement of distinct locations in a flat buffer: the element at ``coords`` lies at
+/// ``offset + sum(c * s for c, s in zip(coords, strides))``. It is an immutable sequence of those locations, in
+/// row-major order. Raises ValueError if two elements could share a location.
+#[pyclass(module = "zshard", frozen, eq, hash, sequence)]
+#[derive(PartialEq, Hash)]
+pub(crate) struct Slice(ndslice::Slice);
+
+#[pymethods]
+impl Slice {
+    #[new]
+    #[pyo3(signature = (*, offset, sizes, strides))]
+    fn new(
+        offset: &Bound<'_, PyAny>,
+        sizes: &Bound<'_, PyAny>,
+        strides: &Bound<'_, PyAny>,
+    ) -> PyResult<Self> {
+        let (sizes, strides) = (naturals::<PyValueError>(sizes)?, naturals::<PyValueError>(strides)?);
+        ndslice::Slice::new(natural::<PyValueError>(offset)?, &sizes, &strides).map(Self).map_err(invalid)
+    }
+
+    /// The slice of a whole buffer of shape `sizes` in C order.
+    #[staticmethod]
+    fn new_row_major(sizes: &Bound<'_, PyAny>) -> PyResult<Self> {
+        ndslice::Slice::row_major(&naturals::<PyValueError>(sizes)?).map(Self).map_err(invalid)
+    }
+
+    /// One-dimensional slices that cover exactly the locations `ranks`, in rising order.
+    #[staticmethod]
+    fn from_list(ranks: &Bound<'_, PyAny>) -> PyResult<Vec<Self>> {
+        let slices = ndslice::Slice::from_list(naturals::<PyValueError>(ranks)?).map_err(invalid)?;
+        Ok(slices.into_iter().map(Self).collect())
+    }
+
+    /// The location of the first element.
+    #[getter]
+    fn offset(&self) -> usize {
+        self.0.offset()
+    }
+
+    /// The number of elements along each axis.
+    #[getter]
+    fn sizes(&self) -> &[usize] {
+        self.0.sizes()
+    }
+
+    /// The distance between neighbours along each axis.
+    #[getter]
+    fn strides(&self) -> &[usize] {
+        self.0.strides()
+    }
+
+    /// The number of axes.
+    #[getter]
+    fn ndim(&self) -> usize {
+        self.0.ndim()
+    }
+
+    /// The place in which iteration gives the location `value`. Raises ValueError if it never does.
+    fn index(&self, value: &Bound<'_, PyAny>) -> PyResult<usize> {
+        self.0.index(natural::<PyValueError>(value)?).map_err(invalid)
+    }
+
+    /// The coordinates of the element at the location `value`. Raises ValueError if there is none.
+    fn coordinates(&self, value: &Bound<'_, PyAny>) -> PyResult<Vec<usize>> {
+        self.0.coordinates(natural::<PyValueError>(value)?).map_err(invalid)
+    }
+
+    /// The location that iteration gives in place `index`. Raises ValueError if that is out of range.
+    fn get(&self, index: &Bound<'_, PyAny>) -> PyResult<usize> {
+        self.0.get(natural::<PyValueError>(index)?).map_err(invalid)
+    }
+
+    /// The location of the element at `coordinates`. Raises IndexError if there is none.
+    fn nditem(&self, coordinates: &Bound<'_, PyAny>) -> PyResult<usize> {
+        let coordinates = naturals::<PyIndexError>(coordinates)?;
+        self.0.location(&coordinates).map_err(|error| PyIndexError::new_err(error.to_string()))
+    }
+
+    fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let py = key.py();
+        // `range` knows how a sequence treats negative indices and slices, whatever its length.
+        let places = py.import("builtins")?.getattr("range")?.call1((self.0.len(),))?.get_item(key)?;
+        if !key.is_instance_of::<PySlice>() {
+            return Ok(self.get(&places)?.into_pyobject(py)?.into_any());
+        }
+        let mut locations = with_room(places.len()?)?;
+        for place in places.try_iter()? {
+            locations.push(self.get(&place?)?);
+        }
+        Ok(PyTuple::new(py, locations)?.into_any())
+    }
+
+    fn __contains__(&self, value: &Bound<'_, PyAny>) -> bool {
+        value.extract().is_ok_and(|location| self.0.contains(location))
+    }
+
+    fn __iter__(&self) -> SliceIterator {
+        SliceIterator { slice: self.0.clone(), next: 0 }
+    }
+
+    fn __len__(&self) -> usize {
+        self.0.len()
+    }
+
+    fn __getnewargs_ex__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        let keywords = pyo3::types::PyDict::new(py);
+        keywords.set_item("offset", self.offset())?;
+        keywords.set_item("sizes", self.sizes())?;
+        keywords.set_item("strides", self.strides())?;
+        (PyTuple::empty(py), keywords).into_pyobject(py)
+    }
+
+    fn __repr__(&self) -> String {
+        format!("Slice(offset={}, sizes={:?}, strides={:?})", self.offset(), self.sizes(), self.strides())
+    }
+}
+
+/// The locations of a Slice, in row-major order.
+#[pyclass(module = "zshard")]
+pub(crate) struct SliceIterator {
+    slice: ndslice::Slice,
+    next: usize,
+}
+
+#[pymethods]
+impl SliceIterator {
+    fn __iter__(this: PyRef<'_, Self>) -> PyRef<'_, Self> {
+        this
+    }
+
+    fn __next__(&mut self) -> Option<usize> {
+        self.slice.get(self.next).ok().inspect(|_| self.next += 1)
+    }
+}
+
+/// An integer that is not negative. One out of range raises `E` rather than `OverflowError`.
+fn natural<E: pyo3::PyTypeInfo>(value: &Bound<'_, PyAny>) -> PyResult<usize> {
+    value.extract().map_err(|error: PyErr| {
+        if error.is_instance_of::<PyOverflowError>(value.py()) {
+            PyErr::new::<E, _>(format!("{value} is negative or too large"))
+        } else {
+            error
+        }
+    })
+}
+
+/// As [`natural`], for each item of an iterable.
+pub(crate) fn naturals<E: pyo3::PyTypeInfo>(values: &Bound<'_, PyAny>) -> PyResult<Vec<usize>> {
+    values.try_iter()?.map(|value| natural::<E>(&value?)).collect()
+}

@@ -1,0 +1,22 @@
+import hypothesis
+import pytest
+
+# The same examples on every run, and no verdict that depends on the machine's speed.
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "a.zarr"
+
+
+@pytest.fixture(params=["replace", "append"])
+def write_mode(request):
+    return request.param

@@ -1,0 +1,39 @@
+"""A fast and safe engine for sharded Zarr arrays.
+
+`create` and `open` give an `Array`, which is indexed like NumPy's, or a `Group` of them.
+"""
+
+from zshard._attributes import Attributes
+from zshard._native import (
+    Array,
+    ConflictError,
+    CorruptError,
+    MetadataError,
+    MissingChunkError,
+    ShardIndex,
+    Slice,
+    UnsupportedError,
+    __version__,
+    morton_order,
+)
+from zshard._nodes import Group, create, create_group, open, open_array, open_group
+
+__all__ = [
+    "Array",
+    "Attributes",
+    "ConflictError",
+    "CorruptError",
+    "Group",
+    "MetadataError",
+    "MissingChunkError",
+    "ShardIndex",
+    "Slice",
+    "UnsupportedError",
+    "__version__",
+    "create",
+    "create_group",
+    "morton_order",
+    "open",
+    "open_array",
+    "open_group",
+]

@@ -1,0 +1,43 @@
+"""The keyword arguments that several functions share."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypeAlias, TypedDict
+
+Location: TypeAlias = str | os.PathLike[str]
+Mode: TypeAlias = Literal["r", "r+"]
+Lengths: TypeAlias = int | Sequence[int]
+
+
+class Options(TypedDict, total=False):
+    """How a handle reads and writes: see `zshard.open`."""
+
+    write_mode: Literal["replace", "append"]
+    sync: bool
+    threads: int | None
+    cache_bytes: int
+    batch_bytes: int
+    write_empty_chunks: bool
+    read_missing_chunks: bool
+    use_consolidated: bool
+    storage_options: Mapping[str, Any] | None
+
+
+class Layout(TypedDict, total=False):
+    """How a new array is stored: see `zshard.create`."""
+
+    chunks: Lengths | Literal["auto"]
+    shards: Lengths | Literal["auto"] | None
+    chunk_bytes: int
+    shard_bytes: int
+    compressor: str | Mapping[str, Any] | None
+    codecs: Sequence[str | Mapping[str, Any]]
+    fill_value: Any
+    dimension_names: Sequence[str | None] | None
+    attributes: Mapping[str, Any] | None
+    zarr_format: Literal[2, 3]
+    overwrite: bool
+
+
+class CreateOptions(Layout, Options, total=False):
+    """Everything that `zshard.create` takes."""
