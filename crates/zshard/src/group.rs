@@ -20,13 +20,14 @@ use crate::{Array, ArrayBuilder, Error, GroupBuilder, Location, Node, Options, R
 pub struct Group {
     place: Place,
     format: Format,
-    /// The group whose consolidated metadata this one was opened from, and this one's path in it. On a store that
-    /// cannot be listed, nothing else knows this one's members.
+    /// The group that this one was opened from, and this one's path in it. On a store that cannot be listed, only
+    /// that group's consolidated metadata knows this one's members.
     origin: Option<(Arc<Group>, String)>,
     snapshot: Arc<ArcSwap<Snapshot>>,
 }
 
 /// A group's metadata at one moment.
+#[derive(Clone)]
 struct Snapshot {
     attributes: Attributes,
     /// Consolidated metadata that covers the group, and the group's prefix in it.
@@ -120,15 +121,13 @@ impl Group {
     /// Opens the node at `path`.
     pub fn get(&self, path: &str) -> Result<Node> {
         let (place, path) = (self.place.child(path)?, path.trim_matches('/'));
-        if self.keeps_snapshot() && self.place.options.use_consolidated {
-            let snapshot = self.current()?;
-            if let Some((copy, prefix)) = &snapshot.copy {
-                let found = copy.get(&format!("{prefix}{path}"));
-                let found = found.map_err(|error| self.place.blame(self.format.consolidated_key(), error))?;
-                return self.member(&snapshot, path, found.ok_or_else(|| place.not_found())?);
-            }
+        if let Some(node) = self.kept_member(path)? {
+            return Ok(node);
         }
-        Node::at(place)
+        match Node::at(place)? {
+            Node::Group(group) => Ok(Node::Group(Self { origin: Some(self.origin_of(path)), ..group })),
+            array => Ok(array),
+        }
     }
 
     /// Opens the array at `path`.
@@ -179,6 +178,9 @@ impl Group {
 
     /// Reads its metadata again.
     pub fn refresh(&self) -> Result<()> {
+        if let Some((origin, _)) = &self.origin {
+            origin.refresh()?;
+        }
         self.reload().map(drop)
     }
 
@@ -188,20 +190,58 @@ impl Group {
 
     fn current(&self) -> Result<Arc<Snapshot>> {
         let snapshot = self.snapshot.load_full();
-        if self.keeps_snapshot() && snapshot.seen == node::changes() { Ok(snapshot) } else { self.reload() }
+        // A group that was opened by its own keys has not yet looked for a copy above.
+        let is_whole = snapshot.copy.is_some() || self.origin.is_none();
+        if self.keeps_snapshot() && is_whole && snapshot.seen == node::changes() {
+            Ok(snapshot)
+        } else {
+            self.reload()
+        }
     }
 
     fn reload(&self) -> Result<Arc<Snapshot>> {
-        let seen = node::changes();
-        let document = Document::read_as(self.format, NodeKind::Group, &mut &self.place)?;
-        let document = document.ok_or_else(|| self.place.not_found())?;
-        let mut snapshot = Snapshot::new(&self.place, &document, seen)?;
-        if let (None, Some((origin, path))) = (&snapshot.copy, &self.origin) {
-            snapshot.copy = origin.reload()?.copy_below(path);
-        }
-        let snapshot = Arc::new(snapshot);
+        let snapshot = Arc::new(match self.kept_above()? {
+            Some(snapshot) => snapshot,
+            None => self.read_snapshot()?,
+        });
         self.snapshot.store(snapshot.clone());
         Ok(snapshot)
+    }
+
+    fn read_snapshot(&self) -> Result<Snapshot> {
+        let seen = node::changes();
+        let document = Document::read_as(self.format, NodeKind::Group, &mut &self.place)?;
+        let mut snapshot =
+            Snapshot::new(&self.place, &document.ok_or_else(|| self.place.not_found())?, seen)?;
+        if let (None, Some((origin, path))) = (&snapshot.copy, &self.origin) {
+            snapshot.copy = origin.current()?.copy_below(path);
+        }
+        Ok(snapshot)
+    }
+
+    /// The group as the kept consolidated metadata of a group above has it.
+    fn kept_above(&self) -> Result<Option<Snapshot>> {
+        let Some((origin, path)) = &self.origin else { return Ok(None) };
+        let Some(Node::Group(group)) = origin.kept_member(path)? else { return Ok(None) };
+        Ok(Some(Snapshot::clone(&group.snapshot.load())))
+    }
+
+    /// The node at `path`, if the group keeps consolidated metadata to open it from.
+    fn kept_member(&self, path: &str) -> Result<Option<Node>> {
+        if !(self.keeps_snapshot() && self.place.options.use_consolidated) {
+            return Ok(None);
+        }
+        let snapshot = self.current()?;
+        let Some((copy, prefix)) = &snapshot.copy else { return Ok(None) };
+        let found = copy.get(&format!("{prefix}{path}"));
+        match found.map_err(|error| self.place.blame(self.format.consolidated_key(), error))? {
+            Some(document) => self.member(&snapshot, path, document).map(Some),
+            None => Err(self.place.child(path)?.not_found()),
+        }
+    }
+
+    fn origin_of(&self, path: &str) -> (Arc<Self>, String) {
+        (Arc::new(self.clone()), path.to_owned())
     }
 
     fn member(&self, snapshot: &Snapshot, path: &str, document: Document) -> Result<Node> {
@@ -210,7 +250,7 @@ impl Group {
             return Node::array(place, document);
         }
         let copy = snapshot.copy_below(path);
-        let origin = copy.is_some().then(|| (Arc::new(self.clone()), path.to_owned()));
+        let origin = Some(self.origin_of(path));
         let own = Snapshot { attributes: document.attributes().clone(), copy, seen: snapshot.seen };
         Ok(Node::Group(Self { origin, ..Self::new(place, document.format(), own) }))
     }

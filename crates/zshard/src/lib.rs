@@ -27,3 +27,8 @@ pub use monitor::Monitor;
 pub(crate) use node::Place;
 pub use node::{Node, describe, open};
 pub use options::{Options, WriteMode};
+
+/// Runs the examples of the manual. The file is a link, which `cargo package` follows.
+#[cfg(doctest)]
+#[doc = include_str!("../MANUAL.md")]
+struct Manual;

@@ -74,6 +74,13 @@ impl Location {
         }
     }
 
+    /// The same folder without symbolic links or `..`, if that is another path.
+    pub(crate) fn physical(&self) -> Option<Self> {
+        let Repr::Text(text) = &self.0 else { return None };
+        let path = scheme(text).is_none().then(|| std::fs::canonicalize(text))?.ok()?;
+        (path != Path::new(text)).then(|| path.into())
+    }
+
     /// The store, and the node's prefix in it.
     pub(crate) fn open(&self, options: &[(String, String)]) -> Result<(Arc<dyn Store>, String)> {
         match &self.0 {

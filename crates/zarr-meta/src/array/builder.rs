@@ -146,7 +146,15 @@ impl MetadataBuilder {
     fn layout(&self) -> Result<Layout> {
         grid::check_shape(&self.shape)?;
         let data_type = dtype::checked(self.data_type.clone())?;
-        let codecs = translate_codecs(&self.codecs, &data_type, self.format)?;
+        let mut codecs = translate_codecs(&self.codecs, &data_type, self.format)?;
+        if (self.origin, self.format) == (Some(Format::V3), Format::V2) {
+            // tensorstore refuses the key in v2. Frames that have a checksum are valid without it.
+            for codec in &mut codecs {
+                if let Codec::Zstd { checksum, .. } = codec {
+                    *checksum = false;
+                }
+            }
+        }
         if codec::byte_orders(&codecs, &data_type).len() != dtype::leaves(&data_type).len() {
             return Err(invalid!("{data_type} needs one byte order for each field"));
         }

@@ -243,8 +243,9 @@ impl ArrayBuilder {
         let chunks = |default| {
             self.chunks.clone().unwrap_or_else(|| shapes::chunk(&self.shape, self.chunk_target(default)))
         };
-        let sharded = |shard_bytes, most_chunks: u64| {
-            let chunks = chunks(CHUNK_BYTES.min(shard_bytes));
+        let sharded = |shard_bytes: u64, most_chunks: u64| {
+            // A small shard still gets dozens of chunks, unless they would be too small to compress.
+            let chunks = chunks((shard_bytes / 64).clamp(4 << 10, CHUNK_BYTES).min(shard_bytes));
             let target = self.elements(shard_bytes).min(shapes::volume(&chunks).saturating_mul(most_chunks));
             (uniform(&shapes::shard(&self.shape, &chunks, target)), Some(chunks))
         };

@@ -82,6 +82,14 @@ pub(super) fn node_replaced(place: &Place) -> Result<()> {
 }
 
 fn refresh_above(place: &Place, format: Format, with_members: bool) -> Result<()> {
+    // A node that is reached through a link may be in a group at either end of it.
+    if let Some(physical) = place.location.physical() {
+        refresh_parents(&Place::new(physical, &place.options)?, format, with_members)?;
+    }
+    refresh_parents(place, format, with_members)
+}
+
+fn refresh_parents(place: &Place, format: Format, with_members: bool) -> Result<()> {
     let mut above = place.parent();
     let mut path = String::new();
     while let Some((group, name)) = above {

@@ -45,7 +45,7 @@ fn snapshot_of_chosen_shapes() {
         ("given shards", volume.clone().shards(&[100, 1000, 1000])),
         ("prime shards", new(&[10_000_000]).shards(&[1_000_003])),
         ("byte targets", volume.clone().chunk_bytes(64 << 10).shard_bytes(512 << 20)),
-        ("small shards", volume.shard_bytes(1000)),
+        ("small shards", volume.shard_bytes(1 << 20)),
     ];
     let lines = cases.map(|(name, builder)| {
         let summary = builder.metadata().unwrap().documents().summary();
@@ -71,7 +71,8 @@ proptest! {
 
 #[test]
 fn snapshot_of_new_metadata() {
-    let builder = ArrayBuilder::new(&[1000, 1000], DataType::Float32).fill_value(f32::NAN).dimension_names(["y", "x"]);
+    let builder =
+        ArrayBuilder::new(&[1000, 1000], DataType::Float32).fill_value(f32::NAN).dimension_names(["y", "x"]);
     let mut text = String::new();
     for &format in Format::ALL {
         let store = Arc::new(MemoryStore::new());
@@ -87,10 +88,22 @@ fn snapshot_of_new_metadata() {
 #[test]
 fn snapshot_of_compressors() {
     let texts = [
-        "zstd", " ZSTD : -5 ", "zstd:nochecksum:9", "blosc", "blosc:zstd:9:bitshuffle+crc32c", "gzip", "lz4", "none",
-        "", "zip", "zstd:23", "zstd:5:6", "blosc:brotli",
+        "zstd",
+        " ZSTD : -5 ",
+        "zstd:nochecksum:9",
+        "blosc",
+        "blosc:zstd:9:bitshuffle+crc32c",
+        "gzip",
+        "lz4",
+        "none",
+        "",
+        "zip",
+        "zstd:23",
+        "zstd:5:6",
+        "blosc:brotli",
     ];
-    let line = |text| parse_compressor(text).map_or_else(|error| error.to_string(), |codecs| format!("{codecs:?}"));
+    let line =
+        |text| parse_compressor(text).map_or_else(|error| error.to_string(), |codecs| format!("{codecs:?}"));
     insta::assert_snapshot!(texts.map(line).join("\n"));
 }
 
@@ -123,7 +136,12 @@ fn snapshot_of_refused_arguments() {
 fn overwriting_must_be_asked_for_and_leaves_no_old_chunk() {
     for (&old, &new) in Format::ALL.iter().flat_map(|old| Format::ALL.iter().map(move |new| (old, new))) {
         let dir = tempfile::tempdir().unwrap();
-        small(old).dimension_names(["x"]).create(dir.path(), &options()).unwrap().write(.., &arr0(7u8)).unwrap();
+        small(old)
+            .dimension_names(["x"])
+            .create(dir.path(), &options())
+            .unwrap()
+            .write(.., &arr0(7u8))
+            .unwrap();
         assert!(matches!(small(new).create(dir.path(), &options()), Err(Error::AlreadyExists { .. })));
         assert!(matches!(Group::create(dir.path(), &options()), Err(Error::AlreadyExists { .. })));
         assert!(small(new).overwrite(true).fill_value(-1).create(dir.path(), &options()).is_err());
@@ -216,8 +234,14 @@ fn a_path_may_end_in_a_slash_or_a_metadata_file() {
     for (format, file) in [(Format::V3, "zarr.json"), (Format::V2, ".zarray")] {
         let dir = tempfile::tempdir().unwrap();
         let path = format!("{}/é x.zarr", dir.path().display());
-        small(format).create(format!("{path}/"), &options()).unwrap().write(.., &arr1(&[1u8, 2, 3, 4])).unwrap();
-        for spelling in [format!("{path}//"), format!("{path}/{file}"), format!("file://{}", path.replace(' ', "%20"))] {
+        small(format)
+            .create(format!("{path}/"), &options())
+            .unwrap()
+            .write(.., &arr1(&[1u8, 2, 3, 4]))
+            .unwrap();
+        for spelling in
+            [format!("{path}//"), format!("{path}/{file}"), format!("file://{}", path.replace(' ', "%20"))]
+        {
             assert_eq!(values(&spelling).unwrap(), [1, 2, 3, 4]);
         }
         assert_eq!(Location::from(format!("{path}/{file}")).url(), Some(path));
@@ -248,14 +272,18 @@ fn snapshot_of_errors_on_opening() {
     store.put("misnamed/.zarray", array.as_bytes()).unwrap();
     store.put("attributes/.zgroup", br#"{"zarr_format": 2}"#).unwrap();
     store.put("attributes/.zattrs", b"[]").unwrap();
-    let errors = ["absent", "", "cut", "exotic", "misnamed", "attributes"].map(|path| values(at(path)).unwrap_err());
+    let errors =
+        ["absent", "", "cut", "exotic", "misnamed", "attributes"].map(|path| values(at(path)).unwrap_err());
     let errors = errors.into_iter().chain([
         Group::open(at("array"), &options()).unwrap_err(),
         small(Format::V3).create(at("array/c/x"), &options()).unwrap_err(),
         zshard::open("", &options()).unwrap_err(),
     ]);
     insta::assert_snapshot!(errors.map(|error| error.to_string()).collect::<Vec<_>>().join("\n"));
-    assert_eq!(zshard::describe(at("exotic"), &options()).unwrap()[0].1.summary().codecs, ["bytes", "jpegxl"]);
+    assert_eq!(
+        zshard::describe(at("exotic"), &options()).unwrap()[0].1.summary().codecs,
+        ["bytes", "jpegxl"]
+    );
 }
 
 #[test]

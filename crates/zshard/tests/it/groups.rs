@@ -7,7 +7,9 @@ use std::sync::{Arc, Mutex};
 
 use zshard::meta::Document;
 use zshard::store::{MemoryStore, Operation, Store, Traits, Watched};
-use zshard::{Array, ArrayBuilder, DataType, Error, Format, Group, GroupBuilder, Json, Location, Node, Options};
+use zshard::{
+    Array, ArrayBuilder, DataType, Error, Format, Group, GroupBuilder, Json, Location, Node, Options,
+};
 
 fn writable() -> Options {
     Options::new().writable(true).sync(false)
@@ -31,7 +33,8 @@ fn assert_up_to_date(group: &Path) {
     assert!(Group::open(group, &Options::new()).unwrap().is_consolidated().unwrap());
     let nodes = |use_copy| {
         let nodes = zshard::describe(group, &Options::new().use_consolidated(use_copy)).unwrap();
-        let facts = |(path, node): (String, Document)| (path, node.kind(), node.summary(), node.attributes().clone());
+        let facts =
+            |(path, node): (String, Document)| (path, node.kind(), node.summary(), node.attributes().clone());
         nodes.into_iter().map(facts).collect::<Vec<_>>()
     };
     assert_eq!(nodes(true), nodes(false));
@@ -64,8 +67,13 @@ fn no_name_leaves_the_group_or_passes_for_metadata() {
     let dir = tempfile::tempdir().unwrap();
     let group = root(dir.path().join("g"), Format::V3);
     array().create(dir.path().join("outside"), &writable()).unwrap();
-    for name in ["", "/", ".", "..", "...", "../outside", "a/../b", "a//b", "__x", "__x/y", "zarr.json", ".zarray"] {
-        assert!(matches!(group.create_array(name, &array().overwrite(true)), Err(Error::InvalidArgument(_))), "{name}");
+    for name in
+        ["", "/", ".", "..", "...", "../outside", "a/../b", "a//b", "__x", "__x/y", "zarr.json", ".zarray"]
+    {
+        assert!(
+            matches!(group.create_array(name, &array().overwrite(true)), Err(Error::InvalidArgument(_))),
+            "{name}"
+        );
         assert!(group.create_group(name, &GroupBuilder::new()).is_err(), "{name}");
         assert!(group.get(name).is_err() && group.delete(name).is_err(), "{name}");
     }
@@ -151,6 +159,19 @@ fn a_group_that_another_library_added_is_consolidated_with_its_first_change() {
 }
 
 #[test]
+fn a_change_through_a_link_or_a_detour_reaches_the_group() {
+    let dir = tempfile::tempdir().unwrap();
+    let group = root(dir.path().join("g"), Format::V3);
+    group.create_array("a/x", &array()).unwrap();
+    group.consolidate().unwrap();
+    std::os::unix::fs::symlink("g/a/x", dir.path().join("link")).unwrap();
+    for (path, len) in [("link", 1), ("g/a/x/../x", 2)] {
+        Array::open(dir.path().join(path), &writable()).unwrap().resize(&[len]).unwrap();
+        assert_up_to_date(&dir.path().join("g"));
+    }
+}
+
+#[test]
 fn damaged_consolidated_metadata_is_passed_over_and_repaired() {
     let dir = tempfile::tempdir().unwrap();
     root(dir.path(), Format::V2).create_array("x", &array()).unwrap();
@@ -168,7 +189,11 @@ fn served(store: Arc<MemoryStore>) -> (Arc<Watched>, Arc<Mutex<Vec<String>>>) {
     let log = requests.clone();
     let watched = Watched::new(store, move |operation, key| {
         log.lock().unwrap().extend((operation == Operation::Open).then(|| key.to_owned()));
-        if operation == Operation::List { Err(zshard::store::Error::unsupported(key, "no listing")) } else { Ok(()) }
+        if operation == Operation::List {
+            Err(zshard::store::Error::unsupported(key, "no listing"))
+        } else {
+            Ok(())
+        }
     });
     (Arc::new(watched.with_traits(Traits::remote())), requests)
 }
@@ -201,7 +226,8 @@ fn a_consolidated_group_makes_no_request_for_a_member() {
         assert_eq!((sub.keys().unwrap(), sub.array("z").unwrap().shape()), (vec!["z".to_owned()], vec![5]));
         assert!(requests.lock().unwrap().iter().all(|key| !key.contains('/')), "{requests:?}");
 
-        let wary = Group::open(Location::in_store(served, ""), &Options::new().use_consolidated(false)).unwrap();
+        let wary =
+            Group::open(Location::in_store(served, ""), &Options::new().use_consolidated(false)).unwrap();
         assert_eq!(wary.group("sub").unwrap().keys().unwrap(), ["z"]);
     }
 }
@@ -245,7 +271,9 @@ fn a_conditional_commit_that_fails_is_redone_and_other_fields_are_kept() {
     store.put("zarr.json", stored.as_bytes()).unwrap();
     let commits = AtomicUsize::new(0);
     let contested = Watched::new(store.clone(), move |operation, key| match operation {
-        Operation::Commit if commits.fetch_add(1, Ordering::Relaxed) < 2 => Err(zshard::store::Error::changed(key)),
+        Operation::Commit if commits.fetch_add(1, Ordering::Relaxed) < 2 => {
+            Err(zshard::store::Error::changed(key))
+        }
         _ => Ok(()),
     });
     let group = Group::open(Location::in_store(Arc::new(contested), ""), &writable()).unwrap();
