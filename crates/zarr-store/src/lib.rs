@@ -1,5 +1,7 @@
 #![doc = include_str!("../README.md")]
 
+#[cfg(feature = "zip")]
+mod archive;
 mod backoff;
 mod buffered;
 mod cache;
@@ -11,17 +13,21 @@ mod locks;
 mod memory;
 mod object;
 mod process;
+#[cfg(feature = "remote")]
+mod remote;
 mod shard;
 mod store;
 mod traits;
 mod watched;
 
+#[cfg(feature = "zip")]
+pub use archive::{ZipStore, write_zip};
 pub use backoff::Backoff;
 pub use buffered::{Base, BufferedUpdate};
 pub use cache::IndexCache;
 pub use error::{Error, Result};
 pub use file::FileStore;
-pub use locate::open;
+pub use locate::{open, redact};
 pub use locks::{KeyGuard, KeyLocks};
 pub use memory::MemoryStore;
 pub use object::{Blob, Hint, Object, Version};

@@ -76,7 +76,15 @@ pub struct Version(pub(crate) Stamp);
 pub(crate) enum Stamp {
     Serial(u64),
     Tag(Arc<str>),
-    File { device: u64, inode: u64, size: u64, modified: (i64, i64), changed: (i64, i64) },
+    #[cfg(feature = "remote")]
+    Remote(Arc<crate::remote::Identity>),
+    File {
+        device: u64,
+        inode: u64,
+        size: u64,
+        modified: (i64, i64),
+        changed: (i64, i64),
+    },
 }
 
 impl Version {

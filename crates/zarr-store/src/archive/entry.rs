@@ -1,0 +1,186 @@
+//! One file of an archive.
+
+use std::fmt;
+use std::io::{self, Read};
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use flate2::bufread::DeflateDecoder;
+use lru::LruCache;
+use zip::CompressionMethod;
+
+use super::Archive;
+use super::reader::Reader;
+use crate::object::check_range;
+use crate::process::lock;
+use crate::{Blob, Error, Object, Result, Version};
+
+/// The largest deflated entry, which has to fit in memory.
+const MAX_INFLATED: u64 = 2 << 30;
+/// Inflated entries are kept up to this total, so that each chunk of a shard does not inflate it again.
+const CACHE_BYTES: u64 = 256 << 20;
+const CACHE_ENTRIES: usize = 1024;
+const HEADER_BYTES: usize = 30;
+
+/// What the archive's directory says of a file.
+pub(super) struct Entry {
+    pub(super) header_start: u64,
+    /// 0 until the header before the data has been read.
+    pub(super) data_start: AtomicU64,
+    pub(super) stored_size: u64,
+    pub(super) size: u64,
+    pub(super) crc: u32,
+    pub(super) method: CompressionMethod,
+    pub(super) is_encrypted: bool,
+    pub(super) is_link: bool,
+}
+
+/// The entries inflated last, by where they start.
+pub(super) struct Inflated {
+    blobs: LruCache<u64, Arc<Blob>>,
+    bytes: u64,
+}
+
+impl Default for Inflated {
+    fn default() -> Self {
+        Self { blobs: LruCache::unbounded(), bytes: 0 }
+    }
+}
+
+impl Inflated {
+    /// The newest entry always stays, however large.
+    fn insert(&mut self, start: u64, blob: Arc<Blob>) {
+        self.bytes += blob.size();
+        self.bytes -= self.blobs.put(start, blob).map_or(0, |old| old.size());
+        while self.blobs.len() > 1 && (self.bytes > CACHE_BYTES || self.blobs.len() > CACHE_ENTRIES) {
+            self.bytes -= self.blobs.pop_lru().map_or(0, |(_, old)| old.size());
+        }
+    }
+}
+
+pub(super) struct EntryObject {
+    archive: Arc<Archive>,
+    entry: Arc<Entry>,
+    key: String,
+    inflated: Mutex<Option<Arc<Blob>>>,
+}
+
+impl EntryObject {
+    pub(super) fn new(archive: &Arc<Archive>, entry: &Arc<Entry>, key: &str) -> Result<Self> {
+        let refusal = match entry.method {
+            _ if entry.is_encrypted => "the zip entry is encrypted",
+            _ if entry.is_link => "the zip entry is a symbolic link",
+            CompressionMethod::STORE if entry.stored_size != entry.size => {
+                return Err(Error::corrupt(key, "the zip entry is stored, but has two sizes"));
+            }
+            CompressionMethod::DEFLATE if entry.size > MAX_INFLATED => "the deflated zip entry is over 2 GiB",
+            CompressionMethod::STORE | CompressionMethod::DEFLATE => {
+                let (archive, entry) = (Arc::clone(archive), Arc::clone(entry));
+                return Ok(Self { archive, entry, key: key.to_owned(), inflated: Mutex::default() });
+            }
+            _ => "the zip entry is neither stored nor deflated",
+        };
+        Err(Error::unsupported(key, refusal))
+    }
+
+    /// Where the entry's bytes start. Only its own header tells.
+    fn data_start(&self) -> Result<u64> {
+        let (entry, size) = (&self.entry, self.archive.object.size());
+        if entry.data_start.load(Relaxed) == 0 {
+            let damaged = || Error::corrupt(&self.key, "the zip entry's header is damaged");
+            let mut header = [0; HEADER_BYTES];
+            check_range(entry.header_start, HEADER_BYTES as u64, size).map_err(|_| damaged())?;
+            self.archive.object.read(entry.header_start, &mut header)?;
+            let length_at = |at: usize| u64::from(u16::from_le_bytes([header[at], header[at + 1]]));
+            let start = entry.header_start + HEADER_BYTES as u64 + length_at(26) + length_at(28);
+            if !header.starts_with(b"PK\x03\x04") || check_range(start, entry.stored_size, size).is_err() {
+                return Err(damaged());
+            }
+            entry.data_start.store(start, Relaxed);
+        }
+        Ok(entry.data_start.load(Relaxed))
+    }
+
+    /// The object that holds the entry's plain bytes, and where they start in it.
+    fn source(&self) -> Result<(Arc<dyn Object>, u64)> {
+        let start = self.data_start()?;
+        if self.entry.method == CompressionMethod::STORE {
+            return Ok((Arc::clone(&self.archive.object), start));
+        }
+        // Held while inflating, so that the threads that share a shard do it once.
+        let mut inflated = lock(&self.inflated);
+        let cache = self.archive.inflated.get();
+        let blob = match inflated.clone().or_else(|| lock(cache).blobs.get(&start).cloned()) {
+            Some(blob) => blob,
+            None => self.inflate(start).inspect(|blob| lock(cache).insert(start, Arc::clone(blob)))?,
+        };
+        Ok((inflated.insert(blob).clone(), 0))
+    }
+
+    fn inflate(&self, start: u64) -> Result<Arc<Blob>> {
+        let mut reader = Reader::new(&*self.archive.object, start..start + self.entry.stored_size);
+        // It grows with what really comes out, not to the size that is claimed.
+        let mut bytes = Vec::new();
+        let outcome = DeflateDecoder::new(&mut reader).take(self.size() + 1).read_to_end(&mut bytes);
+        reader.check()?;
+        match outcome {
+            Err(error) if error.kind() == io::ErrorKind::OutOfMemory => Err(Error::io(&self.key, error)),
+            Ok(length) if length as u64 == self.size() => {
+                self.verify(&bytes).map(|()| Arc::new(Blob::new(bytes)))
+            }
+            _ => Err(Error::corrupt(&self.key, "the zip entry does not inflate to its stated size")),
+        }
+    }
+
+    /// Checks a read against the entry's checksum, if it is of the whole entry.
+    fn verify(&self, bytes: &[u8]) -> Result<()> {
+        if bytes.len() as u64 == self.size() && crc32fast::hash(bytes) != self.entry.crc {
+            return Err(Error::corrupt(&self.key, "the zip entry has the wrong checksum"));
+        }
+        Ok(())
+    }
+
+    /// Opening the key again would not help: the directory is of the old archive.
+    fn explain(&self, error: Error) -> Error {
+        match error {
+            Error::Changed { .. } => {
+                Error::io(&self.key, io::Error::other("the zip archive has changed: open it again"))
+            }
+            error => error,
+        }
+    }
+}
+
+impl Object for EntryObject {
+    fn size(&self) -> u64 {
+        self.entry.size
+    }
+
+    fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        check_range(offset, buffer.len() as u64, self.size())?;
+        self.source()
+            .and_then(|(source, start)| source.read(start + offset, buffer))
+            .map_err(|e| self.explain(e))?;
+        self.verify(buffer)
+    }
+
+    fn read_append(&self, range: Range<u64>, buffer: &mut Vec<u8>) -> Result<()> {
+        let (kept, length) = (buffer.len(), range.end.saturating_sub(range.start));
+        check_range(range.start, length, self.size())?;
+        let (source, start) = self.source().map_err(|error| self.explain(error))?;
+        let start = start + range.start;
+        source.read_append(start..start + length, buffer).map_err(|error| self.explain(error))?;
+        self.verify(&buffer[kept..]).inspect_err(|_| buffer.truncate(kept))
+    }
+
+    fn version(&self) -> Option<Version> {
+        Some(self.archive.version.clone())
+    }
+}
+
+impl fmt::Debug for EntryObject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("EntryObject").field(&self.key).finish()
+    }
+}

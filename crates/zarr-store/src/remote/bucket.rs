@@ -1,0 +1,116 @@
+//! One bucket or HTTP folder, and what has been learnt of its server.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
+
+use object_store::path::Path;
+
+use super::client::Client;
+use super::failure::{Failure, root_cause, scrub};
+use super::runtime::block_on;
+use super::settings::{Service, Settings};
+use crate::key::check_key;
+use crate::process::lock;
+use crate::{Error, KeyLocks, PerProcess, Result};
+
+/// The longest name that S3, Google and Azure take.
+const MAX_NAME_BYTES: usize = 1024;
+
+pub(super) struct Bucket {
+    pub(super) settings: Settings,
+    /// The URL of its root, without secrets.
+    pub(super) location: String,
+    /// Keeps this process's threads from wasting requests on conflicts with each other.
+    pub(super) locks: KeyLocks,
+    pub(super) lacks_suffix_ranges: AtomicBool,
+    pub(super) ignores_ranges: AtomicBool,
+    /// A forked child must not share the parent's connections.
+    client: PerProcess<Mutex<Option<Arc<Client>>>>,
+}
+
+impl Bucket {
+    /// Checks the settings, and makes no request.
+    pub(super) fn new(settings: Settings, location: String) -> Result<Self> {
+        let bucket = Self {
+            location,
+            locks: KeyLocks::default(),
+            lacks_suffix_ranges: AtomicBool::new(settings.service == Service::Azure),
+            ignores_ranges: AtomicBool::new(false),
+            client: PerProcess::new(),
+            settings,
+        };
+        match bucket.client() {
+            Ok(_) => Ok(bucket),
+            Err(failure) => Err(Error::Invalid(bucket.error(&bucket.location, failure).to_string())),
+        }
+    }
+
+    pub(super) fn client(&self) -> Result<Arc<Client>, Failure> {
+        let mut client = lock(self.client.get());
+        match &*client {
+            Some(client) => Ok(Arc::clone(client)),
+            None => Ok(Arc::clone(client.insert(self.connect(None)?))),
+        }
+    }
+
+    fn connect(&self, region: Option<&str>) -> Result<Arc<Client>, Failure> {
+        let invalid = |error| scrub(&root_cause(&error), &self.settings.secrets);
+        let client = Client::new(&self.settings, region).map_err(invalid);
+        client.map(Arc::new).map_err(|cause| Failure::new(std::io::ErrorKind::InvalidInput, cause))
+    }
+
+    /// Waits for `call`. If S3 answers that the bucket is in another region, it goes there from now on.
+    pub(super) fn run<T>(&self, call: impl AsyncFn(&Client) -> Result<T, Failure>) -> Result<T, Failure> {
+        match block_on(call(&*self.client()?))? {
+            Err(failure) if matches!(failure.status(), 301 | 400) && failure.report.region.is_some() => {
+                let client = self.connect(failure.report.region.as_deref())?;
+                *lock(self.client.get()) = Some(Arc::clone(&client));
+                block_on(call(&client))?
+            }
+            result => result,
+        }
+    }
+
+    pub(super) fn error(&self, key: &str, failure: Failure) -> Error {
+        failure.into_error(key, &self.settings.secrets)
+    }
+}
+
+/// A key of a store, and its name in the bucket.
+#[derive(Clone)]
+pub(super) struct Address {
+    pub(super) bucket: Arc<Bucket>,
+    pub(super) path: Path,
+    pub(super) key: String,
+}
+
+impl Address {
+    pub(super) fn new(bucket: &Arc<Bucket>, prefix: &str, key: &str) -> Result<Self> {
+        check_key(key)?;
+        Ok(Self {
+            bucket: Arc::clone(bucket),
+            path: parse_path(&format!("{prefix}{key}"))?,
+            key: key.to_owned(),
+        })
+    }
+
+    pub(super) fn error(&self, failure: Failure) -> Error {
+        self.bucket.error(&self.key, failure)
+    }
+
+    /// The error of a request that was made for one version of the key.
+    pub(super) fn error_or_changed(&self, failure: Failure) -> Error {
+        if failure.is_conflict() { Error::changed(&self.key) } else { self.error(failure) }
+    }
+}
+
+/// `name` exactly as it is; the library's `Path::from` would escape some characters.
+pub(super) fn parse_path(name: &str) -> Result<Path> {
+    if name.len() > MAX_NAME_BYTES {
+        return Err(Error::Invalid(format!(
+            "a name of {} bytes is over the limit of {MAX_NAME_BYTES}",
+            name.len()
+        )));
+    }
+    Path::parse(name).map_err(|_| Error::Invalid(format!("{name:?} is not a valid name for an object")))
+}

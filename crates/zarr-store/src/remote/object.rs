@@ -1,0 +1,167 @@
+//! One version of a remote key, and the fewest requests that open it.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use object_store::{GetRange, GetResult};
+
+use super::bucket::Address;
+use super::budget::Share;
+use super::fetch::{Identity, Part};
+use crate::error::reserve;
+use crate::object::{Stamp, check_range};
+use crate::{Hint, Object, Result, Version};
+
+pub(super) struct RemoteObject {
+    address: Address,
+    identity: Arc<Identity>,
+    is_trusted: bool,
+    /// Whether the server has shown this version to be current since it was opened.
+    is_confirmed: AtomicBool,
+    held: OnceLock<Held>,
+}
+
+/// Bytes that came with the response that opened the object, or from a server that ignores ranges.
+struct Held {
+    start: u64,
+    bytes: Vec<u8>,
+    _share: Option<Share>,
+}
+
+impl RemoteObject {
+    /// The version that `response` came from. Its body is not read.
+    pub(super) fn answered(address: &Address, response: &GetResult) -> Self {
+        let identity = Identity::of(&response.meta);
+        Self::new(address.clone(), identity.is_trusted(), Arc::new(identity), true)
+    }
+
+    fn new(address: Address, is_trusted: bool, identity: Arc<Identity>, is_confirmed: bool) -> Self {
+        Self { address, identity, is_trusted, is_confirmed: is_confirmed.into(), held: OnceLock::new() }
+    }
+
+    pub(super) fn open(address: Address, hint: Option<Hint<'_>>) -> Result<Option<Self>> {
+        let bucket = &address.bucket;
+        match hint {
+            Some(Hint::Known(Version(Stamp::Remote(identity)))) => {
+                Ok(Some(Self::new(address, true, Arc::clone(identity), false)))
+            }
+            Some(Hint::Whole) => Self::open_whole(&address),
+            Some(Hint::Head(_) | Hint::Tail(_)) if bucket.ignores_ranges.load(Relaxed) => {
+                Self::open_whole(&address)
+            }
+            Some(Hint::Head(length @ 1..)) => Self::open_range(&address, GetRange::Bounded(0..length)),
+            Some(Hint::Tail(length @ 1..)) if !bucket.lacks_suffix_ranges.load(Relaxed) => {
+                Self::open_range(&address, GetRange::Suffix(length))
+            }
+            _ => Self::open_headers(&address),
+        }
+    }
+
+    fn open_headers(address: &Address) -> Result<Option<Self>> {
+        Ok(address.request_any(Part::Headers)?.map(|response| Self::answered(address, &response)))
+    }
+
+    fn open_whole(address: &Address) -> Result<Option<Self>> {
+        let Some(response) = address.request_any(Part::All)? else { return Ok(None) };
+        let object = Self::answered(address, &response);
+        // Without room the body is dropped, and the object is read by range.
+        if let Some(share) = Share::wait_for(object.size()) {
+            object.hold(response, Some(share))?;
+        }
+        Ok(Some(object))
+    }
+
+    fn open_range(address: &Address, range: GetRange) -> Result<Option<Self>> {
+        match address.request(Part::Range(range.clone()), None) {
+            Ok(response) => {
+                let object = Self::answered(address, &response);
+                object.hold(response, None)?;
+                Ok(Some(object))
+            }
+            Err(failure) if failure.is_absent() => Ok(None),
+            // The object is shorter than the range, or the server cannot do this kind of range.
+            Err(failure) if matches!(failure.status(), 200 | 206 | 400 | 416 | 501) => {
+                let object = Self::open_headers(address)?;
+                if matches!((range, &object), (GetRange::Suffix(length), Some(object)) if object.size() > length)
+                {
+                    address.bucket.lacks_suffix_ranges.store(true, Relaxed);
+                }
+                Ok(object)
+            }
+            Err(failure) => Err(address.error(failure)),
+        }
+    }
+
+    fn hold(&self, response: GetResult, share: Option<Share>) -> Result<()> {
+        let (range, mut bytes) = (response.range.clone(), Vec::new());
+        reserve(&self.address.key, &mut bytes, range.end - range.start)?;
+        self.address.receive(response, range.clone(), &mut |piece| bytes.extend_from_slice(piece))?;
+        self.held.get_or_init(|| Held { start: range.start, bytes, _share: share });
+        Ok(())
+    }
+
+    fn held(&self, range: &Range<u64>) -> Option<&[u8]> {
+        let held = self.held.get()?;
+        held.bytes.get(range.start.checked_sub(held.start)? as usize..(range.end - held.start) as usize)
+    }
+
+    /// Gives `sink` the bytes of `range`, which lies inside the object.
+    fn fetch(&self, range: Range<u64>, sink: &mut dyn FnMut(&[u8])) -> Result<()> {
+        if !range.is_empty() && self.held(&range).is_none() {
+            let response = self.address.request_range(range.clone(), &self.identity)?;
+            self.is_confirmed.store(true, Relaxed);
+            // A server that ignores ranges sends everything: keep it for the next reads, if there is room.
+            let is_worth_holding = response.range != range && self.held.get().is_none();
+            match is_worth_holding.then(|| Share::take(self.size())).flatten() {
+                Some(share) => self.hold(response, Some(share))?,
+                None => return self.address.receive(response, range, sink),
+            }
+        }
+        sink(self.held(&range).unwrap_or_default());
+        Ok(())
+    }
+}
+
+impl Object for RemoteObject {
+    fn size(&self) -> u64 {
+        self.identity.size
+    }
+
+    fn read(&self, offset: u64, mut buffer: &mut [u8]) -> Result<()> {
+        check_range(offset, buffer.len() as u64, self.size())?;
+        self.fetch(offset..offset + buffer.len() as u64, &mut |piece| {
+            let (first, rest) = std::mem::take(&mut buffer).split_at_mut(piece.len());
+            first.copy_from_slice(piece);
+            buffer = rest;
+        })
+    }
+
+    fn read_append(&self, range: Range<u64>, buffer: &mut Vec<u8>) -> Result<()> {
+        let (start, length) = (buffer.len(), range.end.saturating_sub(range.start));
+        check_range(range.start, length, self.size())?;
+        reserve(&self.address.key, buffer, length)?;
+        let range = range.start..range.start + length;
+        self.fetch(range, &mut |piece| buffer.extend_from_slice(piece))
+            .inspect_err(|_| buffer.truncate(start))
+    }
+
+    fn version(&self) -> Option<Version> {
+        self.is_trusted.then(|| Version(Stamp::Remote(Arc::clone(&self.identity))))
+    }
+
+    fn confirm(&self) -> Result<()> {
+        if !self.is_confirmed.load(Relaxed) {
+            self.address.expect(self.address.request(Part::Headers, None), &self.identity)?;
+            self.is_confirmed.store(true, Relaxed);
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for RemoteObject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("RemoteObject").field(&self.address.key).field(&self.identity).finish()
+    }
+}

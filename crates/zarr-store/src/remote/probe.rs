@@ -1,0 +1,69 @@
+//! Finding out whether a server honours conditions. Some accept the headers and ignore them.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use object_store::{PutMode, PutPayload, UpdateVersion};
+
+use super::bucket::{Address, parse_path};
+use super::failure::Failure;
+use crate::backoff::random;
+use crate::key::LOCK_SUFFIX;
+use crate::process::lock;
+use crate::{Error, PerProcess, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Condition {
+    Put,
+    Delete,
+}
+
+type Verdict = Arc<Mutex<Option<bool>>>;
+
+/// Fails unless the server of `address` honours `condition`. Each process tries each bucket once.
+pub(super) fn require(address: &Address, condition: Condition) -> Result<()> {
+    static VERDICTS: PerProcess<Mutex<HashMap<(String, Condition), Verdict>>> = PerProcess::new();
+    let settings = &address.bucket.settings;
+    let endpoint = settings.get(settings.service.endpoint_name()).unwrap_or_default();
+    let name = (format!("{endpoint} {}", address.bucket.location), condition);
+    let verdict = Arc::clone(lock(VERDICTS.get()).entry(name).or_default());
+    let mut verdict = lock(&verdict);
+    if verdict.is_none() {
+        *verdict = Some(try_out(address, condition)?);
+    }
+    if *verdict == Some(true) {
+        return Ok(());
+    }
+    let what = if condition == Condition::Put { "puts" } else { "deletes" };
+    let cause = format!(
+        "the server does not honour conditional {what}, so this could erase another writer's update; \
+         if there is no other writer, set the storage option single_writer=true"
+    );
+    Err(Error::unsupported(&address.key, cause))
+}
+
+/// Breaks the condition on a scratch key, which lies beside the real one and so has its permissions.
+fn try_out(address: &Address, condition: Condition) -> Result<bool> {
+    let folder = address.path.as_ref().trim_end_matches(|c| c != '/');
+    let scratch =
+        Address { path: parse_path(&format!("{folder}{:x}{LOCK_SUFFIX}", random()))?, ..address.clone() };
+    let put = |mode: PutMode| scratch.put(&PutPayload::from_static(b"0"), mode.into());
+    put(PutMode::Overwrite).map_err(|failure| address.error(failure))?;
+    let wrong = UpdateVersion { e_tag: Some(format!("\"{:032}\"", 0)), version: Some("1".to_owned()) };
+    let honoured = match condition {
+        Condition::Put => is_refused(put(PutMode::Create))
+            .and_then(|refused| Ok(refused && is_refused(put(PutMode::Update(wrong)))?)),
+        Condition::Delete => is_refused(scratch.delete(Some(&wrong))),
+    };
+    // A writer may lack the right to delete. Listings hide the key, and a sweep removes it.
+    let _ = scratch.delete(None);
+    honoured.map_err(|failure| address.error(failure))
+}
+
+fn is_refused(result: Result<(), Failure>) -> Result<bool, Failure> {
+    match result {
+        Err(failure) if failure.is_conflict() => Ok(true),
+        Err(failure) if failure.status() != 501 && failure.report.code != "NotImplemented" => Err(failure),
+        _ => Ok(false),
+    }
+}
