@@ -1,0 +1,229 @@
+#![allow(unsafe_code)]
+
+use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::fs::{MetadataExt, symlink};
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use tempfile::TempDir;
+use zarr_store::{Error, FileStore, Store};
+
+use crate::support::{get, holds_in_child, pattern};
+
+/// A store that holds `key`. It is beside the build, as the temporary folder may not allow appends.
+fn store() -> (FileStore, TempDir) {
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let store = FileStore::new(folder.path());
+    store.put("key", b"old").unwrap();
+    (store, folder)
+}
+
+fn names(folder: impl AsRef<Path>) -> Vec<String> {
+    let names = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let mut names: Vec<String> = names.collect();
+    names.sort();
+    names
+}
+
+fn limit_file_size(bytes: u64) {
+    // SAFETY: both calls take plain values, and only a forked child makes them.
+    unsafe {
+        libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
+        libc::setrlimit(libc::RLIMIT_FSIZE, &libc::rlimit { rlim_cur: bytes, rlim_max: bytes });
+    }
+}
+
+#[test]
+fn a_killed_writer_blocks_nobody_and_its_bytes_are_not_kept() {
+    let (store, folder) = store();
+    let die = |key| {
+        holds_in_child(|| {
+            let mut update = store.update(key).unwrap();
+            update.write(&pattern(100_000)).unwrap();
+            // SAFETY: it ends this child, and takes no pointer.
+            unsafe { libc::raise(libc::SIGKILL) };
+        })
+    };
+    assert!(!die("key") && !die("other"));
+    assert_eq!(names(&folder), ["key", "key.__lock", "other.__lock"]);
+    assert_eq!((store.list("").unwrap(), store.is_locked("key").unwrap()), (vec!["key".to_owned()], false));
+    store.put("key", b"new").unwrap();
+    assert_eq!(get(&store, "key").unwrap(), b"new");
+
+    let _live = store.update("live").unwrap();
+    assert_eq!(store.sweep("").unwrap(), 100_000);
+    assert_eq!(names(&folder), ["key", "live.__lock"]);
+}
+
+#[test]
+fn the_lock_is_released_although_a_copy_of_its_descriptor_lives_on() {
+    let (store, folder) = store();
+    let update = store.update("key").unwrap();
+    // A second name keeps the locked inode in reach after the update has removed the first.
+    fs::hard_link(folder.path().join("key.__lock"), folder.path().join("alias.__lock")).unwrap();
+    assert!(store.is_locked("alias").unwrap());
+    // The child ends the update, while this process keeps the descriptor open.
+    let mut update = Some(update);
+    assert!(holds_in_child(|| drop(update.take())));
+    assert!(!store.is_locked("alias").unwrap());
+}
+
+#[test]
+fn a_signal_interrupts_the_wait_for_a_lock() {
+    extern "C" fn ignore(_: libc::c_int) {}
+    let (store, _folder) = store();
+    let _held = store.update("key").unwrap();
+    assert!(holds_in_child(|| {
+        let every = libc::timeval { tv_sec: 0, tv_usec: 20_000 };
+        // SAFETY: the structures are plain data, and the handler does nothing.
+        unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            action.sa_sigaction = ignore as *const () as usize;
+            libc::sigaction(libc::SIGALRM, &action, std::ptr::null_mut());
+            let timer = libc::itimerval { it_interval: every, it_value: every };
+            libc::setitimer(libc::ITIMER_REAL, &timer, std::ptr::null_mut());
+        }
+        assert!(matches!(store.update("key"), Err(Error::Interrupted)));
+    }));
+    assert!(store.is_locked("key").unwrap());
+}
+
+#[test]
+fn a_refused_write_keeps_the_old_value_and_leaves_nothing() {
+    let (store, folder) = store();
+    store.put("big", &pattern(300_000)).unwrap();
+    assert!(holds_in_child(|| {
+        limit_file_size(1000);
+        let copied = store.update("big").unwrap().copy(0..300_000);
+        for result in [store.put("key", &pattern(2000)), store.put("a/b/c", &pattern(300_000)), copied] {
+            assert!(
+                matches!(result, Err(Error::Io { source, .. }) if source.kind() == ErrorKind::FileTooLarge)
+            );
+        }
+    }));
+    store.delete("x/y/absent").unwrap();
+    assert_eq!(names(&folder), ["big", "key"]);
+    assert_eq!(
+        (get(&store, "key").unwrap(), get(&store, "big").unwrap()),
+        (b"old".to_vec(), pattern(300_000))
+    );
+}
+
+#[test]
+fn new_files_follow_the_umask() {
+    let (store, folder) = store();
+    assert!(holds_in_child(|| {
+        // SAFETY: it takes a plain value.
+        unsafe { libc::umask(0o007) };
+        store.put("a/b", b"").unwrap();
+    }));
+    let mode = |name| fs::metadata(folder.path().join(name)).unwrap().mode() & 0o777;
+    assert_eq!((mode("a"), mode("a/b")), (0o770, 0o660));
+}
+
+#[test]
+fn an_open_object_keeps_its_version() {
+    let (store, folder) = store();
+    let object = store.open("key").unwrap().unwrap();
+    store.put("key", b"newer").unwrap();
+    assert_eq!(object.to_vec("key", 9).unwrap(), b"old");
+
+    let object = store.open("key").unwrap().unwrap();
+    fs::write(folder.path().join("key"), b"cut").unwrap();
+    assert!(matches!(object.to_vec("key", 9), Err(Error::Changed { .. })));
+}
+
+#[test]
+fn a_young_file_has_no_version() {
+    let (store, folder) = store();
+    let is_young = |_| {
+        fs::write(folder.path().join("key"), b"new").unwrap();
+        store.open("key").unwrap().unwrap().version().is_none()
+    };
+    assert!((0..100).any(is_young));
+}
+
+#[test]
+fn only_a_missing_file_is_absent() {
+    let (store, folder) = store();
+    symlink("key", folder.path().join("link")).unwrap();
+    symlink("nowhere", folder.path().join("dangling")).unwrap();
+    symlink(".", folder.path().join("cycle")).unwrap();
+    assert!(std::process::Command::new("mkfifo").arg(folder.path().join("pipe")).status().unwrap().success());
+    assert_eq!((get(&store, "link").unwrap(), get(&store, "key/below")), (b"old".to_vec(), None));
+    for key in ["dangling", "cycle", "pipe"] {
+        assert!(matches!(store.open(key), Err(Error::Io { .. })), "{key}");
+    }
+    assert!(store.put("dangling/below", b"").is_err());
+    assert_eq!(store.list("").unwrap(), ["dangling", "key", "link", "pipe"]);
+}
+
+#[test]
+fn deleting_a_prefix_does_not_follow_links() {
+    let ((store, folder), (other, elsewhere)) = (store(), store());
+    for name in ["first", "second"] {
+        symlink(elsewhere.path(), folder.path().join(name)).unwrap();
+    }
+    store.delete_prefix("first/").unwrap();
+    store.delete_prefix("").unwrap();
+    assert!(names(&folder).is_empty() && get(&other, "key").is_some());
+}
+
+#[test]
+fn urls_and_parents_name_the_same_folder() {
+    let (_, folder) = store();
+    let store = zarr_store::open(&format!("file://{}/a%20b/", folder.path().display()), &[]).unwrap();
+    store.put("key", b"inner").unwrap();
+    let (parent, name) = store.parent().unwrap();
+    assert_eq!((&*name, parent.list("").unwrap()), ("a b", vec!["a b/key".to_owned(), "key".to_owned()]));
+}
+
+#[test]
+fn an_append_adds_chunks_padding_and_index_at_a_later_time() {
+    let (store, folder) = store();
+    let file = fs::File::open(folder.path().join("key")).unwrap();
+    let future = SystemTime::now() + Duration::from_secs(100);
+    file.set_modified(future).unwrap();
+    let mut update = store.update("key").unwrap();
+    let offset = update.append_offset().unwrap();
+    assert_eq!(offset.is_some(), store.can_append());
+    assert_eq!(update.append(b"chunks", b"index", true).unwrap(), store.can_append());
+    drop(update);
+    assert_eq!(names(&folder), ["key"]);
+    if let Some(offset) = offset {
+        let value = get(&store, "key").unwrap();
+        assert!(
+            value.starts_with(b"old")
+                && value[offset as usize..].starts_with(b"chunks")
+                && value.ends_with(b"index")
+        );
+        assert_eq!((offset % 4096, value.len() as u64), (0, 2 * offset));
+        assert!(file.metadata().unwrap().modified().unwrap() > future);
+    }
+}
+
+#[test]
+fn appending_is_declined_where_it_is_not_safe() {
+    let (store, folder) = store();
+    assert!(holds_in_child(|| {
+        limit_file_size(5000);
+        let mut update = store.update("key").unwrap();
+        update.append_offset().unwrap();
+        assert!(!update.append(b"chunks", b"index", false).unwrap());
+        update.write(b"replaced").unwrap();
+        update.commit(false).unwrap();
+    }));
+    assert_eq!(get(&store, "key").unwrap(), b"replaced");
+
+    let offset = |store: &FileStore, key| store.update(key).unwrap().append_offset().unwrap();
+    symlink("key", folder.path().join("soft")).unwrap();
+    assert_eq!((offset(&store, "soft"), offset(&store, "absent")), (None, None));
+    fs::hard_link(folder.path().join("key"), folder.path().join("hard")).unwrap();
+    assert_eq!(offset(&store, "key"), None);
+    if let Ok(in_memory) = tempfile::tempdir_in("/dev/shm") {
+        let store = FileStore::new(in_memory.path());
+        store.put("key", b"old").unwrap();
+        assert_eq!((store.can_append(), offset(&store, "key")), (false, None));
+    }
+}

@@ -1,0 +1,13 @@
+//! The store suite on every back end, and what is particular to each.
+
+mod file;
+#[cfg(feature = "remote")]
+mod mock;
+mod process;
+#[cfg(feature = "remote")]
+mod remote;
+mod shard;
+mod suite;
+mod support;
+#[cfg(feature = "zip")]
+mod zip;

@@ -1,0 +1,241 @@
+//! A small object server on loopback that speaks enough S3, Google XML and plain HTTP, and fails on demand.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::thread;
+
+use percent_encoding::percent_decode_str;
+
+const PAGE: usize = 3;
+const DATE: &str = "Wed, 01 Jan 2020 00:00:00 GMT";
+
+pub(crate) enum Fault {
+    /// Answers with this status and error code, and does nothing.
+    Refuse(u16, &'static str),
+    /// Closes the connection halfway through the body.
+    Cut,
+    /// Does what was asked, then this, and closes the connection without an answer.
+    LoseAnswer(Box<dyn FnOnce() + Send>),
+    /// Never answers.
+    Stall,
+}
+
+#[derive(Default)]
+pub(crate) struct State {
+    /// Each applies to the next request with its method.
+    pub(crate) faults: VecDeque<(&'static str, Fault)>,
+    pub(crate) ignores_conditions: bool,
+    pub(crate) ignores_ranges: bool,
+    pub(crate) lacks_suffix_ranges: bool,
+    pub(crate) lacks_tags: bool,
+    pub(crate) region: Option<&'static str>,
+    pub(crate) requests: Vec<Request>,
+    pub(crate) objects: BTreeMap<String, Stored>,
+    pub(crate) uploads: HashMap<String, BTreeMap<u32, Vec<u8>>>,
+    generation: u64,
+}
+
+pub(crate) struct Stored {
+    bytes: Vec<u8>,
+    generation: u64,
+    metadata: String,
+}
+
+#[derive(Clone)]
+pub(crate) struct Request {
+    pub(crate) method: String,
+    pub(crate) key: String,
+    pub(crate) query: HashMap<String, String>,
+    pub(crate) headers: HashMap<String, String>,
+}
+
+/// A status, header lines and a body.
+type Response = (u16, String, Vec<u8>);
+
+#[derive(Clone)]
+pub(crate) struct Server {
+    pub(crate) url: String,
+    state: Arc<Mutex<State>>,
+}
+
+impl Server {
+    pub(crate) fn start() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let server =
+            Self { url: format!("http://{}", listener.local_addr().unwrap()), state: Arc::default() };
+        let accepting = server.clone();
+        thread::spawn(move || {
+            for stream in listener.incoming().flatten() {
+                let server = accepting.clone();
+                thread::spawn(move || {
+                    let mut reader = BufReader::new(&stream);
+                    while server.serve(&mut reader).is_some() {}
+                    let _ = stream.shutdown(Shutdown::Both);
+                });
+            }
+        });
+        server
+    }
+
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap()
+    }
+
+    /// The methods of the requests since the last call.
+    pub(crate) fn methods(&self) -> Vec<String> {
+        self.state().requests.drain(..).map(|request| request.method).collect()
+    }
+
+    fn serve(&self, reader: &mut BufReader<&TcpStream>) -> Option<()> {
+        let (request, body) = read_request(reader)?;
+        let mut state = self.state();
+        state.requests.push(request.clone());
+        let fault =
+            state.faults.pop_front_if(|(method, _)| *method == request.method).map(|(_, fault)| fault);
+        let (status, headers, body) = match fault {
+            Some(Fault::Refuse(status, code)) => error(status, code, &request),
+            _ => state.answer(&request, body),
+        };
+        drop(state);
+        let sent = match fault {
+            Some(Fault::LoseAnswer(meanwhile)) => return Some(meanwhile()).and(None),
+            Some(Fault::Stall) => return reader.read(&mut [0]).ok().and(None),
+            Some(Fault::Cut) => &body[..body.len() / 2],
+            _ if request.method == "HEAD" => &[],
+            _ => &body[..],
+        };
+        let head = format!("HTTP/1.1 {status} X\r\nContent-Length: {}\r\n{headers}\r\n", body.len());
+        reader.get_mut().write_all(&[head.as_bytes(), sent].concat()).ok()?;
+        (request.method == "HEAD" || sent.len() == body.len()).then_some(())
+    }
+}
+
+fn read_request(reader: &mut BufReader<&TcpStream>) -> Option<(Request, Vec<u8>)> {
+    let lines: Vec<String> =
+        reader.lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let (method, target) = lines.first()?.rsplit_once(' ')?.0.split_once(' ')?;
+    let (path, query) = target.split_once('?').unwrap_or((target, ""));
+    let path = percent_decode_str(path).decode_utf8().ok()?;
+    let headers = lines[1..].iter().filter_map(|line| line.split_once(": "));
+    let request = Request {
+        method: method.to_owned(),
+        key: path.splitn(3, '/').nth(2).unwrap_or_default().to_owned(),
+        query: url::form_urlencoded::parse(query.as_bytes()).into_owned().collect(),
+        headers: headers.map(|(name, value)| (name.to_lowercase(), value.to_owned())).collect(),
+    };
+    let mut body = vec![0; request.headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
+    reader.read_exact(&mut body).ok()?;
+    Some((request, body))
+}
+
+/// Like S3's, it quotes the request's credentials.
+fn error(status: u16, code: &str, request: &Request) -> Response {
+    (status, String::new(), format!("<Error><Code>{code}</Code>{:?}</Error>", request.headers).into())
+}
+
+fn xml(root: &str, content: &str) -> Response {
+    (200, "ETag: \"0\"\r\n".to_owned(), format!("<{root}>{content}</{root}>").into())
+}
+
+impl State {
+    fn answer(&mut self, request: &Request, body: Vec<u8>) -> Response {
+        if let Some(region) = self.region.filter(|region| !request.headers["authorization"].contains(region))
+        {
+            return (301, format!("x-amz-bucket-region: {region}\r\n"), vec![]);
+        }
+        let (key, upload) = (&request.key, request.query.get("uploadId"));
+        let exists = self.objects.contains_key(key);
+        match (&*request.method, upload) {
+            ("GET", _) if key.is_empty() => self.list(&request.query),
+            ("POST", None) => {
+                self.uploads.insert("1".to_owned(), BTreeMap::new());
+                xml("InitiateMultipartUploadResult", "<UploadId>1</UploadId>")
+            }
+            ("PUT", Some(id)) => {
+                self.uploads
+                    .entry(id.clone())
+                    .or_default()
+                    .insert(request.query["partNumber"].parse().unwrap(), body);
+                xml("Part", "")
+            }
+            ("POST", Some(id)) => {
+                let parts: Vec<_> = self.uploads.remove(id).unwrap().into_values().collect();
+                self.put(request, parts.concat());
+                xml("CompleteMultipartUploadResult", "<ETag>0</ETag>")
+            }
+            ("DELETE", Some(id)) => (self.uploads.remove(id).map_or(404, |_| 204), String::new(), vec![]),
+            ("GET" | "HEAD" | "DELETE", None) if !exists => error(404, "NoSuchKey", request),
+            _ if !self.ignores_conditions && !self.meets_conditions(request) => {
+                error(412, "PreconditionFailed", request)
+            }
+            ("PUT", None) => self.put(request, body),
+            ("DELETE", None) => (self.objects.remove(key).map_or(404, |_| 204), String::new(), vec![]),
+            _ => self.get(request),
+        }
+    }
+
+    fn meets_conditions(&self, request: &Request) -> bool {
+        let generation = self.objects.get(&request.key).map_or(0, |object| object.generation);
+        request.headers.iter().all(|(name, value)| match &**name {
+            "if-match" => *value == format!("\"{generation}\""),
+            "if-none-match" => generation == 0,
+            "x-goog-if-generation-match" => *value == generation.to_string(),
+            _ => true,
+        })
+    }
+
+    fn put(&mut self, request: &Request, bytes: Vec<u8>) -> Response {
+        self.generation += 1000;
+        let metadata = request.headers.iter().filter(|(name, _)| name.contains("-meta-"));
+        let metadata = metadata.map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+        self.objects.insert(request.key.clone(), Stored { bytes, generation: self.generation, metadata });
+        (200, format!("ETag: \"{}\"\r\n", self.generation), vec![])
+    }
+
+    fn get(&self, request: &Request) -> Response {
+        let Stored { bytes, generation, metadata } = &self.objects[&request.key];
+        let tag = if self.lacks_tags { String::new() } else { format!("ETag: \"{generation}\"\r\n") };
+        let headers = format!("{tag}Last-Modified: {DATE}\r\nx-goog-generation: {generation}\r\n{metadata}");
+        let Some(range) = request.headers.get("range").filter(|_| !self.ignores_ranges) else {
+            return (200, headers, bytes.clone());
+        };
+        let (start, end) = match range["bytes=".len()..].split_once('-').unwrap() {
+            ("", _) if self.lacks_suffix_ranges => return error(400, "", request),
+            ("", length) => (bytes.len().saturating_sub(length.parse().unwrap()), bytes.len()),
+            (first, last) => (first.parse().unwrap(), bytes.len().min(last.parse::<usize>().unwrap() + 1)),
+        };
+        if start >= end {
+            return error(416, "InvalidRange", request);
+        }
+        (
+            206,
+            format!("{headers}Content-Range: bytes {start}-{}/{}\r\n", end - 1, bytes.len()),
+            bytes[start..end].to_vec(),
+        )
+    }
+
+    fn list(&self, query: &HashMap<String, String>) -> Response {
+        let prefix = query.get("prefix").map_or("", String::as_str);
+        let escape = |text: &str| text.replace('&', "&amp;").replace('<', "&lt;");
+        let item = |(key, object): (&String, &Stored)| match key.strip_prefix(prefix)?.split_once('/') {
+            Some((folder, _)) if query.contains_key("delimiter") => Some(format!(
+                "<CommonPrefixes><Prefix>{}/</Prefix></CommonPrefixes>",
+                escape(&format!("{prefix}{folder}"))
+            )),
+            _ => Some(format!(
+                "<Contents><Key>{}</Key><Size>{}</Size><LastModified>2020-01-01T00:00:00Z</LastModified></Contents>",
+                escape(key),
+                object.bytes.len()
+            )),
+        };
+        let mut items: Vec<String> = self.objects.iter().filter_map(item).collect();
+        items.dedup();
+        let start = query.get("continuation-token").map_or(0, |token| token.parse().unwrap());
+        let end = items.len().min(start + PAGE);
+        let next =
+            (end < items.len()).then(|| format!("<NextContinuationToken>{end}</NextContinuationToken>"));
+        xml("ListBucketResult", &(items[start..end].concat() + &next.unwrap_or_default()))
+    }
+}
