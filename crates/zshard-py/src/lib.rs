@@ -13,6 +13,7 @@ mod index;
 mod json;
 mod lengths;
 mod node;
+mod pipeline;
 mod settings;
 mod shard;
 mod slice;
@@ -32,6 +33,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<array::Indexer>()?;
     module.add_class::<batch::Batch>()?;
     module.add_class::<node::Group>()?;
+    module.add_class::<pipeline::Source>()?;
     module.add_class::<shard::ShardIndex>()?;
     module.add_class::<slice::Slice>()?;
     module.add_function(wrap_pyfunction!(node::open, module)?)?;

@@ -1,0 +1,64 @@
+//! The native side of `zshard.pipeline`: arrays whose metadata and store zarr-python holds.
+
+mod adapter;
+mod ranged;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use zshard::meta::Registry;
+use zshard::store::{FileStore, Store};
+use zshard::{ArrayMetadata, Json, Location};
+
+use self::adapter::Adapter;
+use crate::array::Array;
+use crate::error::{UnsupportedError, exception, invalid};
+use crate::settings::Settings;
+
+/// An open store, which outlives the handles on it so that they share its connections.
+#[pyclass(module = "zshard._native", frozen)]
+pub(crate) struct Source(Arc<dyn Store>);
+
+#[pymethods]
+impl Source {
+    #[staticmethod]
+    fn folder(path: PathBuf) -> Self {
+        Self(Arc::new(FileStore::new(path)))
+    }
+
+    #[staticmethod]
+    fn url(py: Python<'_>, url: &str, options: Vec<(String, String)>) -> PyResult<Self> {
+        py.detach(|| zshard::store::open(url, &options)).map(Self).map_err(exception)
+    }
+
+    /// A store behind the `get`, `set` and `delete` of `bridge`. With `requests` of 0 they do not wait.
+    #[staticmethod]
+    fn adapter(bridge: Py<PyAny>, name: String, requests: usize, max_gap: u64, batch_bytes: u64) -> Self {
+        Self(Arc::new(Adapter::new(bridge, name, requests, max_gap, batch_bytes)))
+    }
+
+    /// A handle on the chunks below `path`, which never touches a metadata key.
+    ///
+    /// Metadata that the engine cannot use raises `UnsupportedError`.
+    fn array(
+        &self,
+        path: &str,
+        metadata: &str,
+        shape: Option<Vec<u64>>,
+        options: &Bound<'_, PyDict>,
+    ) -> PyResult<Array> {
+        let settings = Arc::new(Settings::new(options)?);
+        let json = Json::parse(metadata).map_err(unsupported)?;
+        let mut metadata = ArrayMetadata::parse(&json, &Registry::default()).map_err(unsupported)?;
+        shape.map(|shape| metadata.set_shape(&shape)).transpose().map_err(invalid)?;
+        let location = Location::in_store(Arc::clone(&self.0), path);
+        let array = zshard::Array::with_metadata(location, metadata, &settings.options);
+        Ok(Array::new(options.py(), &array.map_err(unsupported)?, settings))
+    }
+}
+
+fn unsupported(error: impl ToString) -> PyErr {
+    UnsupportedError::new_err(error.to_string())
+}

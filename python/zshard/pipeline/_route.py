@@ -1,0 +1,72 @@
+"""Decides whether a batch goes to the engine, or back to zarr-python."""
+
+from __future__ import annotations
+
+import collections
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from zarr.core.buffer import cpu
+from zarr.storage import StorePath
+
+from zshard._native import UnsupportedError
+from zshard.pipeline._batch import Batch, DeclinedError, Key, assemble
+from zshard.pipeline._engine import Engine
+
+calls: collections.Counter[str] = collections.Counter()
+
+
+class Route:
+    """Makes an array's engine on first use, since only a batch tells where the array is."""
+
+    def __init__(self, metadata: Any, options: Mapping[str, Any]) -> None:
+        self._metadata = metadata
+        self._options = dict(options)
+        self._engine: Engine | None = None
+        self._lacking: str | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Route, (self._metadata, self._options)
+
+    async def find(self, batch: Batch, drop_axes: tuple[int, ...]) -> tuple[Engine, Key] | None:
+        """The engine and what to ask of it, or None to leave the batch to zarr."""
+        try:
+            engine = await self._engine_for(batch)
+            key = assemble(batch, engine.grid, drop_axes)
+        except DeclinedError as reason:
+            calls[str(reason)] += 1
+            return None
+        calls["zshard"] += 1
+        return engine, key
+
+    async def _engine_for(self, batch: Batch) -> Engine:
+        location, spec = batch[0][:2]
+        if self._lacking:
+            raise DeclinedError(self._lacking)
+        if not isinstance(location, StorePath):
+            raise DeclinedError("the chunks are not in a store")
+        if not issubclass(spec.prototype.nd_buffer, cpu.NDBuffer):
+            raise DeclinedError("the buffers are not in main memory")
+        engine = self._engine
+        if engine is None or not engine.serves(location):
+            engine = self._start(location, spec)
+        if not engine.grid.describes(batch):
+            # A resize bypasses the pipeline, and extends a rectilinear grid.
+            await self._reload(StorePath(location.store, engine.grid.folder(location.path)))
+            engine = self._start(location, spec)
+            if not engine.grid.describes(batch):
+                raise DeclinedError("the chunks do not match the stored metadata")
+        return engine
+
+    def _start(self, location: StorePath, spec: Any) -> Engine:
+        try:
+            self._engine = engine = Engine(self._metadata, self._options, location, spec.config)
+        except UnsupportedError as error:
+            self._lacking = str(error)
+            raise DeclinedError(self._lacking) from None
+        return engine
+
+    async def _reload(self, folder: StorePath) -> None:
+        if self._metadata.zarr_format == 3 and (stored := await (folder / "zarr.json").get()) is not None:
+            self._metadata = type(self._metadata).from_dict(json.loads(stored.to_bytes()))

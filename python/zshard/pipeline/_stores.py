@@ -1,0 +1,115 @@
+"""The engine's own store for one of zarr-python's, where it is sure to reach the same data as the same user.
+
+Types are compared exactly, because a subclass or a wrapper may do anything. They are compared by name, so
+that no optional package is imported.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from zarr.storage import FsspecStore, LocalStore, ObjectStore
+
+from zshard._native import Source
+
+# A folder, or a URL with its storage options.
+Place: TypeAlias = Path | tuple[str, dict[str, Any]]
+
+# They tell fsspec how to run, not where to go.
+_PLUMBING = {"asynchronous", "loop", "skip_instance_cache", "use_listings_cache", "auto_mkdir"}
+# A store that takes other errors to mean "not there" has rules of its own.
+_ABSENT = {FileNotFoundError, IsADirectoryError, NotADirectoryError}
+_S3_OPTIONS = {"anon", "key", "secret", "token", "endpoint_url", "region_name", "requester_pays"}
+_AZURE_CREDENTIALS = {"account_key", "sas_token", "connection_string"}
+
+
+def own_store(store: Any, extra_options: Mapping[str, Any]) -> tuple[Source, bool] | None:
+    """The source and whether it is local, or None if `store` must be reached through the adapter."""
+    place = _place(store)
+    if place is None:
+        return None
+    if isinstance(place, Path):
+        return Source.folder(place), True
+    url, options = place
+    # The engine would read these as an archive and a query.
+    if ".zip" in url.lower() or "?" in url:
+        return None
+    pairs = [(name, str(value)) for name, value in {**options, **extra_options}.items()]
+    try:
+        return Source.url(url, pairs), False
+    except ValueError:
+        if extra_options:
+            raise
+        return None
+
+
+def _place(store: Any) -> Place | None:
+    if type(store) is LocalStore:
+        return store.root
+    if type(store) is FsspecStore and set(store.allowed_exceptions) <= _ABSENT:
+        return _from_fsspec(store.fs, store.path)
+    if type(store) is ObjectStore:
+        return _from_obstore(store.store)
+    return None
+
+
+def _name(value: object) -> str:
+    return f"{type(value).__module__.partition('.')[0]}.{type(value).__name__}"
+
+
+def _from_fsspec(system: Any, path: str) -> Place | None:
+    given = dict(system.storage_options)
+    given.update(given.pop("client_kwargs", None) or {})
+    options = {name: value for name, value in given.items() if name not in _PLUMBING and value is not None}
+    path = system._strip_protocol(path)
+    match _name(system):
+        case "fsspec.AsyncFileSystemWrapper" if _name(system.sync_fs) == "fsspec.LocalFileSystem":
+            return Path(system.sync_fs._strip_protocol(path))
+        case _ if system.storage_args:
+            return None
+        case "fsspec.HTTPFileSystem" if not options:
+            return path, options
+        case "s3fs.S3FileSystem" if options.keys() <= _S3_OPTIONS and _is_plain_s3(options):
+            return f"s3://{path}", options
+        case "gcsfs.GCSFileSystem" | "gcsfs.ExtendedGcsFileSystem" if _is_plain_gcs(options):
+            return f"gs://{path}", {"token": options["token"]}
+        case "adlfs.AzureBlobFileSystem" if _is_plain_azure(options):
+            return f"az://{path}", options
+    return None
+
+
+def _is_plain_s3(options: Mapping[str, Any]) -> bool:
+    """boto also finds credentials and endpoints in profiles, which the engine does not read."""
+    variables = os.environ
+    has_identity = options.get("anon") or "key" in options or "AWS_ACCESS_KEY_ID" in variables
+    has_endpoint = "endpoint_url" in options or "AWS_ENDPOINT_URL" in variables
+    profiles = Path(variables.get("AWS_CONFIG_FILE", "~/.aws/config")).expanduser()
+    return bool(has_identity) and (has_endpoint or not profiles.exists())
+
+
+def _is_plain_gcs(options: Mapping[str, Any]) -> bool:
+    is_plain = options.keys() <= {"token", "project"} and "STORAGE_EMULATOR_HOST" not in os.environ
+    return is_plain and options.get("token") == "anon"
+
+
+def _is_plain_azure(options: Mapping[str, Any]) -> bool:
+    names = options.keys() - {"account_name"}
+    return bool(names) and names <= _AZURE_CREDENTIALS
+
+
+def _from_obstore(store: Any) -> Place | None:
+    """obstore is built on the engine's own client library, and has the same options."""
+    name = _name(store)
+    if name == "obstore.LocalStore":
+        return Path(store.prefix or "/")
+    if name == "obstore.HTTPStore":
+        return store.url, dict(store.client_options or {})
+    schemes = {"obstore.S3Store": "s3", "obstore.GCSStore": "gs", "obstore.AzureStore": "az"}
+    if name not in schemes or store.credential_provider is not None:
+        return None
+    options = {**store.config, **(store.client_options or {})}
+    bucket = options.pop("container_name" if schemes[name] == "az" else "bucket")
+    return f"{schemes[name]}://{bucket}/{store.prefix or ''}", options
