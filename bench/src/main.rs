@@ -8,6 +8,8 @@ mod table;
 mod timing;
 mod zarrperf;
 
+use std::process::ExitCode;
+
 use clap::Parser;
 
 #[derive(Parser)]
@@ -27,8 +29,14 @@ enum Command {
     PeakMemory(scaling::memory::Args),
 }
 
-fn main() -> anyhow::Result<()> {
-    match Command::parse() {
+fn main() -> ExitCode {
+    let Err(error) = run(Command::parse()) else { return ExitCode::SUCCESS };
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
+}
+
+fn run(command: Command) -> anyhow::Result<()> {
+    match command {
         #[cfg(feature = "zarrs")]
         Command::Table(args) => table::run(&args),
         Command::Scaling(args) => scaling::run(&args),
