@@ -11,6 +11,8 @@ use crate::{Error, Result};
 
 /// About the size of a context, for the message when one cannot be allocated.
 const CONTEXT_BYTES: usize = 1 << 20;
+/// At best, 4 bytes stand for a run of 128 KiB.
+pub(crate) const MAX_RATIO: usize = 32 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Zstd {
@@ -82,10 +84,28 @@ impl Contexts {
         let decompressor = self.decompressor.as_mut().ok_or(Error::OutOfMemory(CONTEXT_BYTES))?;
         match decompressor.decompress(out, input) {
             Ok(len) => Ok(Some(len)),
-            Err(code) if is(code, ZSTD_ErrorCode::ZSTD_error_dstSize_tooSmall) => Ok(None),
+            Err(code) if is(code, ZSTD_ErrorCode::ZSTD_error_dstSize_tooSmall) => {
+                // zstd says the same of a block that overruns its frame, which no room would help.
+                if out.len() as u64 >= most_output(input) {
+                    return Err(corrupt("zstd", "a frame is damaged or cut short"));
+                }
+                Ok(None)
+            }
             Err(code) => Err(corrupt("zstd", zstd_safe::get_error_name(code))),
         }
     }
+}
+
+/// The most that the whole frames at the start of `input` can decode to.
+fn most_output(mut input: &[u8]) -> u64 {
+    let mut most = 0u64;
+    while let Some(frame) =
+        zstd_safe::find_frame_compressed_size(input).ok().and_then(|len| input.split_off(..len))
+    {
+        let stated = zstd_safe::get_frame_content_size(frame).ok().flatten().unwrap_or(u64::MAX);
+        most = most.saturating_add(stated.min(frame.len().saturating_mul(MAX_RATIO) as u64));
+    }
+    most
 }
 
 /// zstd returns an error as its number, negated.

@@ -119,3 +119,19 @@ fn running_out_of_memory_is_an_error() {
     CAP.set(usize::MAX);
     assert!(matches!((decoded, encoded), (Error::OutOfMemory(_), Err(Error::OutOfMemory(_)))));
 }
+
+/// Found by fuzzing: zstd calls some damage a lack of room, however much there is.
+#[test]
+fn damage_does_not_grow_the_buffer_for_strings() {
+    for codec in [ZSTD, GZIP, blosc(BloscCompressor::Lz4, BloscShuffle::Byte)] {
+        let stored = Chunks::bytes(std::slice::from_ref(&codec), 3000).encode(&ramp(3000));
+        for bit in 0..8 * stored.len().min(200) {
+            let mut damaged = stored.clone();
+            damaged[bit / 8] ^= 1 << (bit % 8);
+            CAP.set(1 << 20);
+            let error = decode_strings(codec.clone(), &damaged);
+            CAP.set(usize::MAX);
+            assert!(matches!(error, Error::Corrupt(_)), "{codec:?}, bit {bit}: {error}");
+        }
+    }
+}

@@ -1,6 +1,7 @@
 //! The header of a frame, and how it divides the bytes into blocks and streams.
 
 use super::{Blosc, put_u32};
+use crate::steps::zstd;
 use crate::{BloscCompressor, BloscShuffle, Error, Result};
 
 pub(super) const HEADER_LEN: usize = 16;
@@ -24,8 +25,6 @@ const MAX_LEN: usize = i32::MAX as usize - HEADER_LEN;
 const MAX_BLOCK: usize = (i32::MAX as usize - 255 * 4) / 3;
 /// Fewer bytes than this are not worth compressing.
 const MIN_STREAM: usize = 128;
-/// The best that any of the compressors does: zstd holds a run of 128 KiB in 4 bytes.
-const MAX_RATIO: usize = 32 << 10;
 
 pub(super) struct Header {
     pub(super) compressor: BloscCompressor,
@@ -100,13 +99,15 @@ impl Header {
             len,
             block_size,
         };
-        if !header.fits(frame.len() - HEADER_LEN) {
+        if !header.fits(frame) {
             return Err(format!("{len} bytes in blocks of {block_size} do not match a frame of {frame_len}"));
         }
         Ok((header, frame))
     }
 
-    fn fits(&self, body_len: usize) -> bool {
+    /// Whether the frame can hold what the header claims. No compressor does better than zstd.
+    fn fits(&self, frame: &[u8]) -> bool {
+        let body_len = frame.len() - HEADER_LEN;
         if self.plain {
             return body_len == self.len;
         }
@@ -114,7 +115,20 @@ impl Header {
             && (1..=self.len).contains(&self.block_size)
             && self.block_size.is_multiple_of(self.stream_len(self.block_size))
             && self.blocks() <= body_len / 4
-            && self.len / MAX_RATIO <= body_len
+            && self.len / zstd::MAX_RATIO <= body_len
+            && self
+                .offsets(frame)
+                .all(|offset| (HEADER_LEN + 4 * self.blocks()..frame.len()).contains(&offset))
+    }
+
+    /// Where each block begins in the frame.
+    pub(super) fn offsets(&self, frame: &[u8]) -> impl Iterator<Item = usize> {
+        frame[HEADER_LEN..]
+            .as_chunks()
+            .0
+            .iter()
+            .take(self.blocks())
+            .map(|word| u32::from_le_bytes(*word) as usize)
     }
 
     pub(super) fn blocks(&self) -> usize {

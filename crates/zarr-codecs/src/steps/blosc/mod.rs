@@ -101,10 +101,8 @@ impl Step for Blosc {
         }
         let Some(out) = out.get_mut(..header.len) else { return Ok(None) };
         let mut work = context.scratch.slices.take(header.work_len())?;
-        let offsets = frame[HEADER_LEN..].as_chunks().0;
-        for (block, offset) in out.chunks_mut(header.block_size).zip(offsets) {
-            let streams = frame.get(u32::from_le_bytes(*offset) as usize..).unwrap_or_default();
-            decode_block(&header, streams, block, &mut work, context.scratch)?;
+        for (block, offset) in out.chunks_mut(header.block_size).zip(header.offsets(frame)) {
+            decode_block(&header, &frame[offset..], block, &mut work, context.scratch)?;
         }
         context.scratch.slices.give(work);
         Ok(Some(header.len))
