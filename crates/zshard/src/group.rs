@@ -171,7 +171,7 @@ impl Group {
         node::consolidate(&self.place, self.format)
     }
 
-    /// Whether it has consolidated metadata, or was opened from that of a group above.
+    /// Whether it has consolidated metadata, or, on a remote store, uses that of a group above.
     pub fn is_consolidated(&self) -> Result<bool> {
         Ok(self.current()?.copy.is_some())
     }
@@ -184,8 +184,12 @@ impl Group {
         self.reload().map(drop)
     }
 
+    fn is_remote(&self) -> bool {
+        self.place.store.traits().requests() > 0
+    }
+
     fn keeps_snapshot(&self) -> bool {
-        !self.place.options.writable && self.place.store.traits().requests() > 0
+        !self.place.options.writable && self.is_remote()
     }
 
     fn current(&self) -> Result<Arc<Snapshot>> {
@@ -213,7 +217,9 @@ impl Group {
         let document = Document::read_as(self.format, NodeKind::Group, &mut &self.place)?;
         let mut snapshot =
             Snapshot::new(&self.place, &document.ok_or_else(|| self.place.not_found())?, seen)?;
-        if let (None, Some((origin, path))) = (&snapshot.copy, &self.origin) {
+        // Locally, listing one folder is cheaper than parsing the copy of a whole hierarchy again.
+        let origin = self.origin.as_ref().filter(|_| self.is_remote());
+        if let (None, Some((origin, path))) = (&snapshot.copy, origin) {
             snapshot.copy = origin.current()?.copy_below(path);
         }
         Ok(snapshot)

@@ -138,6 +138,7 @@ fn update<T>(place: &Place, mut edit: impl FnMut(&mut Document) -> Result<T>) ->
         Ok(result)
     })?;
     // Even if nothing changed: this may be the second try of a call that failed just here.
-    consolidated::node_edited(place, found.format())?;
+    // The change is stored, so it is too late to cancel.
+    consolidated::node_edited(&place.monitored(None), found.format())?;
     Ok(result)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use zarr_meta::{Json, MAX_DOCUMENT_BYTES, Source};
 use zarr_store::{IndexCache, Store};
 
-use crate::{Error, Location, Options, Result};
+use crate::{Error, Location, Monitor, Options, Result};
 
 /// Room for the indexes of 32,768 shards of 512 chunks, or for one of the largest size.
 const INDEX_CACHE_BYTES: usize = 272 << 20;
@@ -19,6 +19,8 @@ pub(crate) struct Place {
     pub(crate) location: Location,
     pub(crate) options: Arc<Options>,
     pub(crate) indexes: Arc<IndexCache>,
+    /// Asked whether to go on when a signal cuts short the wait for a metadata lock.
+    pub(crate) monitor: Option<Monitor>,
 }
 
 impl Place {
@@ -26,7 +28,12 @@ impl Place {
         let location = location.absolute();
         let (store, prefix) = location.open(&options.storage_options.0)?;
         let indexes = Arc::new(IndexCache::new(INDEX_CACHE_BYTES));
-        Ok(Self { store, prefix, location, options: Arc::new(options.clone()), indexes })
+        Ok(Self { store, prefix, location, options: Arc::new(options.clone()), indexes, monitor: None })
+    }
+
+    /// The same place, for a call that `monitor` may cancel.
+    pub(crate) fn monitored(&self, monitor: Option<&Monitor>) -> Self {
+        Self { monitor: monitor.cloned(), ..self.clone() }
     }
 
     pub(crate) fn require_writable(&self) -> Result<()> {

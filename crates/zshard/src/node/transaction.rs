@@ -30,8 +30,8 @@ pub(super) struct Locked<'a> {
 
 impl<'a> Locked<'a> {
     pub(super) fn new(place: &'a Place, names: &[&'a str]) -> Result<Self> {
-        let lock = |&name: &&'a str| Ok((name, Backoff::retry(|| place.store.update(&place.key(name)))?));
-        Ok(Self { place, updates: names.iter().map(lock).collect::<Result<_>>()?, staged: Vec::new() })
+        let entry = |&name: &&'a str| Ok((name, lock(place, name)?));
+        Ok(Self { place, updates: names.iter().map(entry).collect::<Result<_>>()?, staged: Vec::new() })
     }
 
     /// Sets what the locked key `name` will hold.
@@ -55,6 +55,17 @@ impl<'a> Locked<'a> {
             store.sync_folders(&keys)?;
         }
         Ok(())
+    }
+}
+
+fn lock<'a>(place: &'a Place, name: &str) -> Result<Box<dyn Update + 'a>> {
+    loop {
+        match place.store.update(&place.key(name)) {
+            Err(zarr_store::Error::Interrupted) => {
+                place.monitor.iter().try_for_each(|monitor| monitor.report(0))?
+            }
+            update => return Ok(update?),
+        }
     }
 }
 
