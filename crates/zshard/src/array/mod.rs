@@ -142,7 +142,7 @@ impl Array {
     pub fn update_attributes(&self, mut edit: impl FnMut(&mut Attributes)) -> Result<()> {
         self.state.place.require_writable()?;
         let mut held = lock(&self.batches().held);
-        let metadata = node::update_array(&self.state.place, |metadata| {
+        let metadata = node::update_array(&self.place(), |metadata| {
             edit(metadata.attributes_mut());
             Ok(())
         })?;
@@ -164,6 +164,11 @@ impl Array {
     /// If the array is read-only, an index is damaged, or the store fails.
     pub fn compact(&self) -> Result<u64> {
         self.run(true, maintain::compact)
+    }
+
+    /// The array's place, where this handle's monitor can end a wait for the metadata's lock.
+    fn place(&self) -> Place {
+        self.state.place.monitored(self.monitor.as_ref())
     }
 
     /// Runs one operation on the array as this handle knows it.

@@ -26,7 +26,7 @@ impl Array {
         let mut held = lock(&self.batches().held);
         self.store_held(&mut held)?;
         let mut before = Vec::new();
-        let mut metadata = node::update_array(place, |metadata| {
+        let mut metadata = node::update_array(&self.place(), |metadata| {
             let old = metadata.clone();
             self.reshape(metadata, shape)?;
             before = old.shape().to_vec();
@@ -35,7 +35,7 @@ impl Array {
         self.adopt(&mut held, metadata.clone())?;
         if shape.iter().zip(&before).any(|(new, old)| new < old) {
             metadata =
-                node::update_array(place, |now| self.clear(now.clone(), |axis| shape[axis] < before[axis]))?;
+                node::update_array(&self.place(), |now| self.clear(now.clone(), |axis| shape[axis] < before[axis]))?;
         }
         self.adopt(&mut held, metadata)
     }
@@ -77,7 +77,7 @@ impl Array {
         // Without locks, only storing the shape can claim the rows, so there it comes first.
         let locks = place.store.traits().locks();
         let mut rows = 0..0;
-        let metadata = node::update_array(place, |metadata| {
+        let metadata = node::update_array(&self.place(), |metadata| {
             let (old, shape) = (metadata.clone(), extended(metadata, values, axis)?);
             rows = old.shape()[axis]..shape[axis];
             self.reshape(metadata, &shape)?;

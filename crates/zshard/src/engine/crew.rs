@@ -33,7 +33,7 @@ pub(crate) struct Crew {
 
 impl Crew {
     /// At most `threads` compute, and `width` run, the caller included.
-    pub(super) fn new(threads: usize, width: usize, monitor: Option<Monitor>) -> Self {
+    pub(crate) fn new(threads: usize, width: usize, monitor: Option<Monitor>) -> Self {
         Self {
             threads,
             places: AtomicIsize::new(isize::try_from(width.max(threads) - 1).unwrap_or(isize::MAX)),

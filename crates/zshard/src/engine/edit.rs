@@ -37,6 +37,8 @@ pub(crate) enum Change<'a> {
     Remove,
     /// These stored bytes replace it.
     Encoded(&'a [u8]),
+    /// [`Changes::copy`] gives its stored bytes.
+    Copied,
     /// [`Changes::apply`] sets this much of it.
     Values(Cover),
 }
@@ -61,6 +63,11 @@ pub(crate) trait Changes: Sync {
     /// Writes the new values into the decoded chunk.
     fn apply(&self, _number: usize, _chunk: &mut [u8], _scratch: &mut Scratch) -> Result<()> {
         Ok(())
+    }
+
+    /// Appends the stored bytes of a copied chunk to `out`; `false` if it has none.
+    fn copy(&self, _number: usize, _out: &mut Vec<u8>) -> Result<bool> {
+        Ok(false)
     }
 
     /// Asked once the shard's version is fixed; `false` leaves the shard alone.
@@ -188,6 +195,8 @@ impl Edit<'_> {
         match changes.change(number, self.settled) {
             Change::Remove => return Ok((slot, None)),
             Change::Encoded(bytes) => encoded.extend_from_slice(bytes),
+            Change::Copied if changes.copy(number, encoded)? => {}
+            Change::Copied => return Ok((slot, None)),
             Change::Values(cover) => {
                 let chunk = sized(decoded, site.chunk_bytes)?;
                 if cover != Cover::All {

@@ -26,8 +26,10 @@ pub(crate) mod write;
 pub(crate) use batch::Held;
 pub(crate) use call::{Call, redo};
 pub(crate) use chunk_cache::ChunkCache;
+pub(crate) use crew::Crew;
 pub(crate) use layout::{Layout, Site};
 pub(crate) use sync::lock;
+pub(crate) use workspace::{Buffers, Workspace, sized};
 
 /// One value an axis, inline for the usual ranks.
 pub(crate) type PerAxis<T> = smallvec::SmallVec<[T; 5]>;
