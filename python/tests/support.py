@@ -12,9 +12,9 @@ import time
 import numpy as np
 
 # Only a hang reaches this.
-TIMEOUT = 120
+TIMEOUT = 90
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(["zshard", "pytest"])
+PROCESSES.set_forkserver_preload(["pytest", "zarr", "zshard"])
 
 
 def numbered(shape, dtype="int32"):

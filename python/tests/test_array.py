@@ -1,10 +1,13 @@
 """Creating and opening arrays, their properties, and changing their shape."""
 
 import copy
+import functools
+import http.server
 import json
 import math
 import os
 import pickle
+import threading
 
 import dask.array as da
 import numpy as np
@@ -233,13 +236,23 @@ def test_a_cache_of_chunks_sees_other_writers(array, path):
         array[0, 0] = value
 
 
-def test_secrets_stay_out_of_sight():
-    options = {
-        "endpoint_url": "http://127.0.0.1:9",
-        "key": "name",
-        "secret": "hunter2",
-        "nonesuch": "hunter2",
-    }
+@pytest.fixture
+def host(tmp_path):
+    """The address of an HTTP server for the test's folder."""
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield f"127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_a_url_opens_and_its_secrets_stay_out_of_sight(path, host):
+    zshard.create(path, data=VALUES)
+    array = pickle.loads(pickle.dumps(zshard.open(f"http://{host}/a.zarr?token=hunter2")))
+    assert_same(array[...], VALUES)
+    assert f"'http://{host}/a.zarr'" in repr(array)
+    options = {"key": "name", "secret": "hunter2", "anon": False, "token": None}
+    options["client_kwargs"] = {"endpoint_url": f"http://{host}", "nonesuch": "hunter2"}
     with pytest.raises(ValueError, match="nonesuch") as raised:
         zshard.open("s3://bucket/a.zarr", storage_options=options)
     assert "hunter2" not in str(raised.value)

@@ -65,7 +65,7 @@ def test_a_metadata_document_past_its_limit(path):
     zshard.create(path, 1)
     with (path / "zarr.json").open("r+b") as file:
         file.truncate((256 << 20) + 1)
-    assert "256 MiB" in attempt(path)
+    assert f"limit of {256 << 20}" in attempt(path)
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,12 @@ import errno
 import os
 import random
 import resource
+import shutil
 import signal
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -195,16 +198,22 @@ def test_a_file_size_limit_raises_and_keeps_the_old_data(array, path, change):
     assert files(path) == before
 
 
-@pytest.mark.skipif(os.getuid() == 0, reason="permissions do not bind root")
-def test_a_permission_error_raises_and_keeps_the_old_data(array, path):
-    before = files(path)
-    (path / "c/0").chmod(0o555)
-    try:
-        with pytest.raises(PermissionError, match="c/0/0"):
-            patch(array)
-    finally:
-        (path / "c/0").chmod(0o755)
-    assert files(path) == before
+def patch_without_permission(start, array):
+    if os.getuid() == 0:
+        os.setuid(65534)  # permissions do not bind root
+    assert_same(array[0], OLD[0])
+    with pytest.raises(PermissionError, match="c/0/0"):
+        patch(array)
+
+
+def test_a_permission_error_raises_and_keeps_the_old_data(array, path, write_mode):
+    # pytest's own folders are closed to other users.
+    with tempfile.TemporaryDirectory() as folder:
+        copy = shutil.copytree(path, Path(folder), dirs_exist_ok=True)
+        for item in [copy, *copy.rglob("*")]:
+            item.chmod(0o555)
+        race((patch_without_permission, zshard.open(copy, "r+", write_mode=write_mode)))
+        assert files(copy) == files(path)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

@@ -49,6 +49,15 @@ pub(crate) fn empty<'py>(shape: &[usize], dtype: &Dtype<'py>) -> PyResult<NdArra
     }
 }
 
+/// Whether `value` is one of NumPy's integer scalars.
+pub(crate) fn is_numpy_integer(value: &Bound<'_, PyAny>) -> bool {
+    // SAFETY: both pointers are to live objects, and the GIL is held.
+    unsafe {
+        let integer = npyffi::get_type_object(value.py(), NpyTypes::PyIntegerArrType_Type);
+        pyo3::ffi::PyType_IsSubtype(value.get_type_ptr(), integer) != 0
+    }
+}
+
 /// `value` itself if it is an array of type `dtype`, else a converted copy.
 pub(crate) fn cast<'py>(value: &Bound<'py, PyAny>, dtype: &Dtype<'py>) -> PyResult<NdArray<'py>> {
     match value.cast_exact::<PyUntypedArray>() {

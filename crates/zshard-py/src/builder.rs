@@ -34,8 +34,7 @@ fn set(
     data_type: &DataType,
 ) -> PyResult<zshard::ArrayBuilder> {
     let (text, is_none) = (value.extract::<&str>().ok(), value.is_none());
-    let bytes =
-        || value.extract().map_err(|_| invalid(format!("{name} must be a number of bytes, not {value:?}")));
+    let bytes = || lengths::bytes(name, value);
     let codecs = |list: Json| parse_codecs(&list, data_type, &Registry::new()).map_err(invalid);
     Ok(match (name, text) {
         ("chunks" | "shards", Some("auto")) => builder,

@@ -41,6 +41,10 @@ pub(crate) fn exception(error: impl Into<Error>) -> PyErr {
         Error::Unsupported { .. } => UnsupportedError::new_err(message),
         Error::MissingChunk { .. } => MissingChunkError::new_err(message),
         Error::Conflict { .. } => ConflictError::new_err(message),
+        // What a store written in Python raised comes out as itself.
+        Error::Io { source, .. } if source.get_ref().is_some_and(|inner| inner.is::<PyErr>()) => {
+            source.into()
+        }
         Error::Io { source, .. } => match source.raw_os_error() {
             // OSError picks its subclass from the number.
             Some(number) => PyOSError::new_err((number, message)),

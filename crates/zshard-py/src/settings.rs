@@ -5,6 +5,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyMapping, PyString};
 use zshard::{Location, Options, WriteMode};
 
+use crate::lengths;
+
 /// The engine's options, with the keywords that gave them, from which a pickle makes them again.
 pub(crate) struct Settings {
     pub(crate) options: Options,
@@ -88,7 +90,7 @@ fn parse_mode(mode: &Bound<'_, PyAny>) -> PyResult<bool> {
 fn set(options: Options, name: &str, value: &Bound<'_, PyAny>) -> PyResult<Options> {
     let wrong = |expected| PyValueError::new_err(format!("{name} must be {expected}, not {value:?}"));
     let flag = || value.extract::<bool>().map_err(|_| wrong("True or False"));
-    let bytes = || value.extract::<usize>().map_err(|_| wrong("a number of bytes"));
+    let bytes = || lengths::bytes(name, value);
     Ok(match name {
         "write_mode" => options.write_mode(match value.extract() {
             Ok("replace") => WriteMode::Replace,

@@ -88,7 +88,7 @@ impl<'py> Part<'py> {
             Ok(Self::NewAxis)
         } else if part.is_instance_of::<PyEllipsis>() {
             Ok(Self::Ellipsis)
-        } else if is_integer_like(part)? {
+        } else if buffer::is_numpy_integer(part) || is_integer_like(part)? {
             Self::integer(part)
         } else {
             Self::array(part)
@@ -133,7 +133,7 @@ impl<'py> Part<'py> {
     }
 }
 
-/// Whether `part` is a NumPy integer or the like. Arrays of every library have `__index__` too, and a length.
+/// Whether `part` stands for one integer. Arrays of every library have `__index__` too, and a length.
 fn is_integer_like(part: &Bound<'_, PyAny>) -> PyResult<bool> {
     let class = part.get_type();
     Ok(part.extract::<bool>().is_err() && class.hasattr("__index__")? && !class.hasattr("__len__")?)
