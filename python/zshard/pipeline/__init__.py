@@ -1,6 +1,6 @@
 """A codec pipeline that sends zarr-python's reads and writes through zshard.
 
-    zarr.config.set({"codec_pipeline.path": "zshard.pipeline.Pipeline"})
+zarr.config.set({"codec_pipeline.path": "zshard.pipeline.Pipeline"})
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ __all__ = ["Pipeline", "call_counts"]
 
 
 def call_counts() -> collections.Counter[str]:
-    """This process's reads and writes so far: under "zshard", or under the reason why zarr did them itself."""
+    """This process's reads and writes: under "zshard", or under the reason why zarr did them itself."""
     return calls.copy()
 
 
@@ -38,7 +38,9 @@ class Pipeline(BatchedCodecPipeline):
     @classmethod
     def from_array_metadata_and_store(cls, array_metadata: Any, store: Any) -> Self:
         plain = create_codec_pipeline(array_metadata)
-        fields = {field.name: getattr(plain, field.name) for field in dataclasses.fields(BatchedCodecPipeline)}
+        fields = {
+            field.name: getattr(plain, field.name) for field in dataclasses.fields(BatchedCodecPipeline)
+        }
         return cls(**fields, _route=Route(array_metadata, zarr.config.get("codec_pipeline.zshard", {})))
 
     async def read(self, batch_info: Iterable[Any], out: Any, drop_axes: tuple[int, ...] = ()) -> Any:

@@ -24,7 +24,7 @@ MAX_CONCURRENCY = 64
 
 
 class Bridge:
-    """Runs each of a store's coroutines on `loop` and waits for it, so the loop's own thread must not call it."""
+    """Runs a store's coroutines on `loop` and waits, so the loop's own thread must not call it."""
 
     def __init__(self, store: Store, loop: asyncio.AbstractEventLoop) -> None:
         self.store = store

@@ -127,7 +127,7 @@ def _compact(indices: NDArray[np.intp]) -> NDArray[np.intp] | slice:
 
 
 def array_ends(batch: Batch, grid: Grid) -> list[int | None]:
-    """For each axis, the array's length if a complete piece ends inside its chunk, which only the edge does."""
+    """The length of each axis on which a whole piece ends inside its chunk, as only the array's edge does."""
     last = next((entry for entry in reversed(batch) if entry[4]), None)
     ends: list[int | None] = [None] * grid.rank
     if last is None:

@@ -45,7 +45,7 @@ class Engine:
         self.grid = grid_of(metadata)
         self._store = location.store
         self._folder = self.grid.folder(location.path)
-        self._options: dict[str, Any] = {"sync": False, **options, "mode": "r" if self._store.read_only else "r+"}
+        self._options: dict[str, Any] = {"sync": False, **options, "mode": "r+"}
         self._loop: asyncio.AbstractEventLoop | None = None
         storage_options = self._options.pop("storage_options", None) or {}
         own = None if self._options.pop("adapter", False) else own_store(self._store, storage_options)
@@ -53,7 +53,9 @@ class Engine:
         self._handles: dict[tuple[bool, bool], Array] = {}
         array = self._handle(config.write_empty_chunks)
         chunk = array.chunks
-        self._is_quick = is_local and chunk is not None and math.prod(chunk) * array.dtype.itemsize <= SMALL_READ
+        self._is_quick = (
+            is_local and chunk is not None and math.prod(chunk) * array.dtype.itemsize <= SMALL_READ
+        )
 
     def _adapt(self, config: Any) -> tuple[Source, bool]:
         if type(self._store) is not MemoryStore:
@@ -69,7 +71,7 @@ class Engine:
         )
 
     async def read(self, batch: Batch, key: Key, out: NDArray[Any]) -> list[bool]:
-        """Fills `out`, and says for each piece whether zarr is to raise an error because its key is absent."""
+        """Fills `out`, and says for each piece whether zarr must raise because its key is absent."""
         config = batch[0][1].config
         if not getattr(config, "read_missing_chunks", True):
             try:
@@ -83,13 +85,19 @@ class Engine:
         return [False] * len(batch)
 
     async def _read(self, array: Array, key: Key, out: NDArray[Any]) -> None:
-        is_small = self._is_quick and key.kind == "box" and out.nbytes <= SMALL_READ and len(asyncio.all_tasks()) == 1
+        is_small = (
+            self._is_quick
+            and key.kind == "box"
+            and out.nbytes <= SMALL_READ
+            and len(asyncio.all_tasks()) == 1
+        )
         if is_small:
             _read(array, key, out)
         else:
             await _in_thread(_read, array, key, out)
 
     async def write(self, batch: Batch, key: Key, value: Any) -> None:
+        # The store decides, on every call, and with the error that zarr's users know.
         self._store._check_writable()
         write_empty = batch[0][1].config.write_empty_chunks
         ends = array_ends(batch, self.grid)

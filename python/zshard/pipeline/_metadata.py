@@ -22,6 +22,9 @@ def document(metadata: Any) -> str:
     for part in _parts(metadata):
         if type(part).__module__.partition(".")[0] not in ("zarr", "numcodecs"):
             raise UnsupportedError(f"{type(part).__module__}.{type(part).__name__} is not part of zarr")
+        # Only the codec's object holds this wish, not the document.
+        if (order := getattr(part, "subchunk_write_order", "morton")) not in ("morton", "unordered"):
+            raise UnsupportedError(f"zshard writes the chunks of a shard in Morton order, not {order}")
     # zarr warns each time it spells a type that has no specification. Filters are global: touch them rarely.
     is_number = metadata.dtype.to_native_dtype().kind in "biufc"
     with contextlib.nullcontext() if is_number else warnings.catch_warnings(action="ignore"):

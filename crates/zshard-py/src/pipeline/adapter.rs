@@ -54,7 +54,8 @@ impl Adapter {
 
     /// The error carries what the store raised, which the caller raises again.
     fn call<T>(&self, key: &str, work: impl FnOnce(&Bound<'_, PyAny>) -> PyResult<T>) -> Result<T> {
-        Python::attach(|py| work(self.bridge.bind(py))).map_err(|error| Error::io(key, io::Error::other(error)))
+        Python::attach(|py| work(self.bridge.bind(py)))
+            .map_err(|error| Error::io(key, io::Error::other(error)))
     }
 }
 
@@ -87,7 +88,9 @@ impl Store for Adapter {
         let update = BufferedUpdate::new(self, key, move |value, _| {
             writes(&name).fetch_add(1, SeqCst);
             self.call(&name, |bridge| match value {
-                Some(bytes) => bridge.call_method1("set", (&name, PyBytes::new(bridge.py(), &bytes))).map(drop),
+                Some(bytes) => {
+                    bridge.call_method1("set", (&name, PyBytes::new(bridge.py(), &bytes))).map(drop)
+                }
                 None => bridge.call_method1("delete", (&name,)).map(drop),
             })
         });

@@ -38,7 +38,9 @@ impl Ranged {
         }
         match bytes? {
             Some(bytes) if bytes.len() as u64 == length => Ok(bytes),
-            Some(_) => Err(Error::corrupt(&self.key, format!("its index names bytes {range:?}, past its end"))),
+            Some(_) => {
+                Err(Error::corrupt(&self.key, format!("its index names bytes {range:?}, past its end")))
+            }
             None => Err(Error::changed(&self.key)),
         }
     }

@@ -1,0 +1,33 @@
+"""Where an array's files begin and end, for libraries that cut work into blocks."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+from zshard._native import Array
+
+
+def block_lengths(array: Array) -> tuple[int | tuple[int, ...], ...]:
+    """For each axis, the length of a shard (without shards, of a chunk), or their lengths if they differ."""
+    if (regular := array.shards) is not None:
+        return regular
+    grid = array.metadata.get("chunk_grid", {}).get("configuration", {})
+    if "chunk_shapes" not in grid:
+        return array.chunks or ()
+    return tuple(
+        edges if isinstance(edges, int) else _clipped(edges, length)
+        for edges, length in zip(grid["chunk_shapes"], array.shape, strict=True)
+    )
+
+
+def _clipped(edges: list[Any], length: int) -> tuple[int, ...]:
+    """A rectilinear grid may reach past the end of its array."""
+    starts = itertools.takewhile(lambda start: start < length, itertools.accumulate(_expanded(edges)))
+    return tuple(stop - start for start, stop in itertools.pairwise([0, *starts, length]))
+
+
+def _expanded(edges: list[Any]) -> Iterator[int]:
+    for edge in edges:
+        yield from [edge] if isinstance(edge, int) else itertools.repeat(*edge)
