@@ -5,8 +5,8 @@ use anyhow::{Result, ensure};
 use crate::python::Venv;
 use crate::shell::{Run, cargo};
 
-/// The workspace, and the packages outside it.
-const MANIFESTS: [&str; 3] = ["Cargo.toml", "bench/Cargo.toml", "fuzz/Cargo.toml"];
+/// The packages outside the workspace.
+const OUTSIDE: [&str; 2] = ["--manifest-path=bench/Cargo.toml", "--manifest-path=fuzz/Cargo.toml"];
 
 /// Pinned, so that a new release with new rules does not fail code that has not changed.
 const LINTERS: [&str; 2] = ["ruff==0.17.*", "mypy==2.5.*"];
@@ -18,10 +18,13 @@ const PRINT_REQUIREMENTS: &str = "import tomllib; p = tomllib.load(open('pyproje
 /// Runs every check, even after one has failed.
 pub(crate) fn run() -> Result<()> {
     let mut results = Vec::new();
-    for manifest in MANIFESTS {
-        results.push(cargo(&["fmt", "--manifest-path", manifest, "--all", "--check"]).run());
-        let mut clippy = cargo(&["clippy", "--manifest-path", manifest, "--workspace", "--all-targets"]);
-        results.push(clippy.args(["--all-features", "--", "-D", "warnings"]).run());
+    for packages in ["--all"].into_iter().chain(OUTSIDE) {
+        results.push(cargo(&["fmt", packages, "--check"]).run());
+    }
+    for packages in ["--workspace"].into_iter().chain(OUTSIDE) {
+        results.push(
+            cargo(&["clippy", packages, "--all-targets", "--all-features", "--", "-D", "warnings"]).run(),
+        );
     }
     let mut doc = cargo(&["doc", "--workspace", "--all-features", "--lib", "--no-deps"]);
     results.push(doc.env("RUSTDOCFLAGS", "-D warnings").run());
