@@ -201,7 +201,7 @@ def test_a_file_size_limit_raises_and_keeps_the_old_data(array, path, change):
 def patch_without_permission(start, array):
     if os.getuid() == 0:
         os.setuid(65534)  # permissions do not bind root
-    assert_same(array[0], OLD[0])
+    assert (array[0] == OLD[0]).all()
     with pytest.raises(PermissionError, match="c/0/0"):
         patch(array)
 

@@ -93,6 +93,8 @@ def test_objects_other_than_bytes_are_refused():
     assert array[...].tolist() == [b"a"]
     with pytest.raises(ValueError, match="string"):
         zshard.create(data=np.array([1, "a"], object))
+    with pytest.raises(TypeError, match="na_object"):
+        zshard.create(data=np.array(["a", None], np.dtypes.StringDType(na_object=None)))
 
 
 def test_fill_values_are_exact(path):
@@ -102,6 +104,14 @@ def test_fill_values_are_exact(path):
         assert zshard.open(path)[0].tobytes() == value.tobytes()
     array = zshard.create(shape=2, fill_value=None, zarr_format=2)
     assert (array.fill_value, array[0]) == (None, 0)
+
+
+def test_the_codecs_of_other_libraries_are_understood(path):
+    zshard.create(path / "v2", 4, compressor=numcodecs.Blosc("zstd", 7), zarr_format=2)
+    assert zarr.open_array(path / "v2").compressors == (numcodecs.Blosc("zstd", 7),)
+    chain = (zarr.codecs.GzipCodec(level=2), zarr.codecs.Crc32cCodec())
+    zshard.create(path / "v3", 4, codecs=chain)
+    assert zarr.open_array(path / "v3").compressors == chain
 
 
 LOSSLESS = [

@@ -66,8 +66,9 @@ def create(
         chunks: The shape that is compressed and read as one. "auto" (the default) aims at `chunk_bytes`.
         shards: The shape that is stored as one file, in whole chunks. "auto" (the default) aims at
             `shard_bytes`, and None stores each chunk in its own file.
-        compressor: A name such as "zstd" (the default), a codec as metadata describes it, or None.
-        codecs: In place of `compressor`, the whole chain of a chunk as metadata describes it.
+        compressor: A name such as "zstd" (the default), None, or a codec: as metadata describes it, or as
+            an object of numcodecs or zarr-python.
+        codecs: In place of `compressor`, the whole chain of a chunk.
         fill_value: What elements that were never written read as. Zero by default.
         dimension_names: A name, or None, for each axis.
         attributes: JSON values.

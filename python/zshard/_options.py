@@ -2,11 +2,22 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypeAlias, TypedDict
+from typing import Any, Literal, Protocol, TypeAlias, TypedDict
 
 Location: TypeAlias = str | os.PathLike[str]
 Mode: TypeAlias = Literal["r", "r+"]
 Lengths: TypeAlias = int | Sequence[int]
+
+
+class _NumcodecsCodec(Protocol):
+    def get_config(self) -> Mapping[str, Any]: ...
+
+
+class _ZarrCodec(Protocol):
+    def to_dict(self) -> Mapping[str, Any]: ...
+
+
+Codec: TypeAlias = _NumcodecsCodec | _ZarrCodec
 
 
 class Options(TypedDict, total=False):
@@ -30,8 +41,8 @@ class Layout(TypedDict, total=False):
     shards: Lengths | Literal["auto"] | None
     chunk_bytes: int
     shard_bytes: int
-    compressor: str | Mapping[str, Any] | None
-    codecs: Sequence[str | Mapping[str, Any]]
+    compressor: str | Mapping[str, Any] | Codec | None
+    codecs: Sequence[str | Mapping[str, Any] | Codec]
     fill_value: Any
     dimension_names: Sequence[str | None] | None
     attributes: Mapping[str, Any] | None

@@ -46,8 +46,11 @@ fn set(
         ("shard_bytes", _) => builder.shard_bytes(bytes()?),
         ("compressor", _) if is_none => builder.compressor("none"),
         ("compressor", Some(compressor)) => builder.compressor(compressor),
-        ("compressor", None) => builder.codecs(codecs(Json::array([json::from_object(value)?]))?),
-        ("codecs", _) => builder.codecs(codecs(json::from_object(value)?)?),
+        ("compressor", None) => builder.codecs(codecs(Json::array([codec(value)?]))?),
+        ("codecs", _) => {
+            let chain: Vec<Bound<'_, PyAny>> = value.extract()?;
+            builder.codecs(codecs(Json::Array(chain.iter().map(codec).collect::<PyResult<_>>()?))?)
+        }
         ("fill_value", _) if is_none => builder.fill_value(Json::Null),
         ("fill_value", _) => builder.fill_bytes(&element(value, data_type)?),
         ("dimension_names", _) => builder.dimension_names(value.extract::<Vec<Option<String>>>()?),
@@ -56,6 +59,16 @@ fn set(
         ("overwrite", _) => builder.overwrite(value.extract()?),
         _ => return Err(PyTypeError::new_err(format!("unexpected keyword argument {name:?}"))),
     })
+}
+
+/// A codec as metadata describes it. Those of numcodecs and zarr-python describe themselves.
+fn codec(value: &Bound<'_, PyAny>) -> PyResult<Json> {
+    for method in ["get_config", "to_dict"] {
+        if let Some(describe) = value.getattr_opt(method)? {
+            return json::from_object(&describe.call0()?);
+        }
+    }
+    json::from_object(value)
 }
 
 /// The bytes of `value` as one element, cast as in an assignment.

@@ -55,6 +55,8 @@ pub(crate) fn from_numpy(dtype: &Dtype<'_>) -> PyResult<DataType> {
         (b'c', 16) => DataType::Complex128,
         (b'M', _) => time_step(dtype).map(|(unit, scale)| DataType::DateTime { unit, scale })?,
         (b'm', _) => time_step(dtype).map(|(unit, scale)| DataType::TimeDelta { unit, scale })?,
+        // A missing value would come back as the text "None".
+        (b'T', _) if dtype.hasattr("na_object")? => return Err(unsupported(dtype)),
         // `str` and `bytes` become `U` and `S` with no length.
         (b'T', _) | (b'U', 0) => DataType::String,
         (b'O', _) | (b'S', 0) => DataType::Bytes,
