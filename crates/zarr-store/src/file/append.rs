@@ -10,14 +10,14 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::{Duration, SystemTime};
 
-use rustix::fs::{AtFlags, FallocateFlags, StatxFlags, fallocate, fstatfs, statx};
+use rustix::fs::{AtFlags, FallocateFlags, StatxFlags, fallocate, statx};
 use rustix::io::Errno;
 use rustix::process::{Resource, geteuid, getrlimit};
 
 use super::object::FileObject;
+use super::sys::{EXT4, file_system};
 use crate::Object;
 
-const EXT4: u64 = 0xEF53;
 const XFS: u64 = 0x5846_5342;
 /// Linux cuts any write at 2 GiB; stay well below.
 const MAX_WRITE: usize = 1 << 30;
@@ -130,7 +130,7 @@ impl Appender {
 
 /// What direct writes to `file` must be aligned to, if they are known not to tear. tmpfs takes them, and tears.
 fn alignment(file: &File) -> Option<usize> {
-    let kind = u64::try_from(fstatfs(file).ok()?.f_type).ok()?;
+    let kind = file_system(file)?;
     let status = statx(file, "", AtFlags::EMPTY_PATH, StatxFlags::DIOALIGN).ok()?;
     let is_direct = status.stx_mask & StatxFlags::DIOALIGN.bits() != 0 && status.stx_dio_offset_align != 0;
     let needed = status.stx_dio_offset_align.max(status.stx_dio_mem_align).max(status.stx_blksize).max(4096);

@@ -28,6 +28,7 @@ pub(super) struct Output {
     flushed: u64,
     /// How much has been handed to the disk, if that is done as the file grows.
     written_back: Option<u64>,
+    copies_in_kernel: Option<bool>,
     blocks: HashMap<u64, Vec<u8>>,
 }
 
@@ -65,7 +66,9 @@ impl Output {
     /// Copies the start of `range`, and returns how much.
     fn copy_some(&mut self, to: Target<'_>, old: &FileObject, range: &Range<u64>) -> Result<u64> {
         let first = |length: u64| range.start..range.end.min(range.start + length);
-        if range.end - range.start >= LONG {
+        if range.end - range.start >= LONG
+            && *self.copies_in_kernel.get_or_insert_with(|| sys::copies_well(to.0))
+        {
             self.flush(to)?;
             let step = WRITEBACK_BYTES - self.flushed % WRITEBACK_BYTES;
             let copied = sys::copy(&old.file, first(step), to.0, self.flushed);
@@ -74,7 +77,9 @@ impl Output {
                 return Ok(copied);
             }
         }
-        let part = first(BUFFER_BYTES as u64);
+        // Ending on a boundary lets the kernel use its largest pages for the writes that follow.
+        let to_boundary = BUFFER_BYTES as u64 - self.len() % BUFFER_BYTES as u64;
+        let part = first(to_boundary);
         old.read_append(part.clone(), &mut self.buffer)?;
         Ok(part.end - part.start)
     }
@@ -99,7 +104,11 @@ impl Output {
     }
 
     fn flush_if_full(&mut self, to: Target<'_>) -> Result<()> {
-        if self.buffer.len() >= BUFFER_BYTES { self.flush(to) } else { Ok(()) }
+        if self.buffer.len() >= BUFFER_BYTES - self.flushed as usize % BUFFER_BYTES {
+            self.flush(to)
+        } else {
+            Ok(())
+        }
     }
 
     pub(super) fn flush(&mut self, to: Target<'_>) -> Result<()> {

@@ -68,10 +68,23 @@ mod platform {
     use std::io::IoSliceMut;
     use std::num::NonZeroU64;
 
-    use rustix::fs::{Advice, copy_file_range, fadvise};
+    use rustix::fs::{Advice, copy_file_range, fadvise, fstatfs};
     use rustix::io::{Errno, ReadWriteFlags, preadv2};
 
     use super::*;
+
+    /// The magic number of the file system that holds `file`.
+    pub(in crate::file) fn file_system(file: &File) -> Option<u64> {
+        u64::try_from(fstatfs(file).ok()?.f_type).ok()
+    }
+
+    pub(in crate::file) const EXT4: u64 = 0xEF53;
+
+    /// Whether [`copy`] is the quickest way into `file`. ext4 shares no blocks, and there the kernel's copy
+    /// takes about half as long again as large reads and writes.
+    pub(in crate::file) fn copies_well(file: &File) -> bool {
+        file_system(file) != Some(EXT4)
+    }
 
     /// Copies inside the kernel, and returns how many bytes. At 0 the caller must copy by hand, which
     /// also reports any real error.
@@ -102,6 +115,10 @@ mod platform {
 mod platform {
     use super::*;
 
+    pub(in crate::file) fn copies_well(_file: &File) -> bool {
+        false
+    }
+
     pub(in crate::file) fn copy(_from: &File, _range: Range<u64>, _to: &File, _offset: u64) -> u64 {
         0
     }
@@ -115,4 +132,4 @@ mod platform {
     }
 }
 
-pub(super) use platform::{copy, is_resident, prefetch, start_writeback};
+pub(super) use platform::*;

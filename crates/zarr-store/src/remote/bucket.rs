@@ -1,12 +1,14 @@
 //! One bucket or HTTP folder, and what has been learnt of its server.
 
+use std::error::Error as _;
+use std::io::ErrorKind;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use object_store::path::Path;
 
 use super::client::Client;
-use super::failure::{Failure, root_cause, scrub};
+use super::failure::{Failure, root_cause};
 use super::runtime::block_on;
 use super::settings::{Service, Settings};
 use crate::key::check_key;
@@ -54,9 +56,11 @@ impl Bucket {
     }
 
     fn connect(&self, region: Option<&str>) -> Result<Arc<Client>, Failure> {
-        let invalid = |error| scrub(&root_cause(&error), &self.settings.secrets);
-        let client = Client::new(&self.settings, region).map_err(invalid);
-        client.map(Arc::new).map_err(|cause| Failure::new(std::io::ErrorKind::InvalidInput, cause))
+        Client::new(&self.settings, region).map(Arc::new).map_err(|error| {
+            let (what, why) = (error.source().unwrap_or(&error).to_string(), root_cause(&error));
+            let cause = if what.contains(&why) { what } else { format!("{what}: {why}") };
+            Failure::new(ErrorKind::InvalidInput, cause)
+        })
     }
 
     /// Waits for `call`. If S3 answers that the bucket is in another region, it goes there from now on.

@@ -89,7 +89,7 @@ fn kind_of(status: StatusCode) -> ErrorKind {
 }
 
 /// `text` without `secrets`, and without control characters, which a server could aim at a terminal.
-pub(super) fn scrub(text: &str, secrets: &[String]) -> String {
+fn scrub(text: &str, secrets: &[String]) -> String {
     // A placeholder such as "x" is no secret, and hiding it would garble the words around it.
     let secrets = secrets.iter().filter(|secret| secret.len() > 4);
     secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "***")).replace(char::is_control, " ")

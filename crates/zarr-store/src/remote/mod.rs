@@ -51,7 +51,7 @@ impl RemoteStore {
         let (name, folder) = match service {
             Service::Http => (format!("{scheme}://{path}{query}"), ""),
             _ if !query.is_empty() => {
-                return Err(Error::Invalid(format!("a {scheme}:// URL takes no query: use storage options")));
+                return Err(Error::Invalid(format!("{scheme}:// URLs take no query: use storage options")));
             }
             _ => {
                 path.split_once('/').map_or((path.to_owned(), ""), |(name, folder)| (name.to_owned(), folder))

@@ -100,7 +100,10 @@ impl Server {
         };
         drop(state);
         let sent = match fault {
-            Some(Fault::LoseAnswer(meanwhile)) => return Some(meanwhile()).and(None),
+            Some(Fault::LoseAnswer(meanwhile)) => {
+                meanwhile();
+                return None;
+            }
             Some(Fault::Stall) => return reader.read(&mut [0]).ok().and(None),
             Some(Fault::Cut) => &body[..body.len() / 2],
             _ if request.method == "HEAD" => &[],

@@ -42,13 +42,14 @@ fn shared(store: impl Store + 'static) -> Option<(Pair, ())> {
     Some(([store.clone(), store], ()))
 }
 
-fn files() -> Option<(Pair, tempfile::TempDir)> {
-    let folder = tempfile::tempdir().unwrap();
+fn files(folder: tempfile::TempDir) -> Option<(Pair, tempfile::TempDir)> {
     Some(([(); 2].map(|()| Arc::new(FileStore::new(folder.path().join("new/root"))) as _), folder))
 }
 
 suite!(memory, shared(MemoryStore::new()));
-suite!(file, files());
+suite!(file, files(tempfile::tempdir().unwrap()));
+// Runs are copied in another way there than on ext4.
+suite!(tmpfs, tempfile::tempdir_in("/dev/shm").ok().and_then(files));
 suite!(
     watched,
     shared(Watched::new(Arc::new(MemoryStore::new()), |_, _| Ok(())).with_traits(Traits::remote()))
