@@ -166,8 +166,9 @@ def test_read_missing_chunks(store):
         array[:]
 
 
-def test_a_resize_or_a_delete_is_seen(store):
-    array = zarr.create_array(store, shape=(5,), chunks=(2,), shards=(4,), dtype="int8")
+@pytest.mark.parametrize("layout", [{"chunks": (4,)}, {"chunks": (2,), "shards": (4,)}])
+def test_a_resize_or_a_delete_is_seen(store, layout):
+    array = zarr.create_array(store, shape=(5,), dtype="int8", **layout)
     array[:] = 1
     assert array[4] == 1
     array.resize((11,))
@@ -195,10 +196,10 @@ def test_a_rectilinear_grid_that_grows(store):
         assert array.vindex[[10, 0], [3, 1]].tolist() == [44, 2]
 
 
-def test_a_whole_shard_at_the_edge_is_not_read(path):
-    array = filled(path)
-    (path / "c/2/2/2").write_bytes(b"damaged")
-    with pytest.raises(zshard.CorruptError, match="c/2/2/2"):
+def test_a_whole_chunk_at_the_edge_is_not_read(path):
+    array = filled(path, "plain")
+    (path / "c.2.3.2").write_bytes(b"damaged")
+    with pytest.raises(zshard.CorruptError, match=r"c\.2\.3\.2"):
         array[...]
     array[...] = VALUES
     assert_same(array[...], VALUES)

@@ -24,10 +24,11 @@ def block_lengths(array: Array) -> tuple[int | tuple[int, ...], ...]:
 
 def _clipped(edges: list[Any], length: int) -> tuple[int, ...]:
     """A rectilinear grid may reach past the end of its array."""
-    starts = itertools.takewhile(lambda start: start < length, itertools.accumulate(_expanded(edges)))
+    starts = itertools.takewhile(lambda start: start < length, itertools.accumulate(expanded(edges)))
     return tuple(stop - start for start, stop in itertools.pairwise([0, *starts, length]))
 
 
-def _expanded(edges: list[Any]) -> Iterator[int]:
+def expanded(edges: list[Any]) -> Iterator[int]:
+    """The lengths along one axis of a rectilinear grid, whose metadata may give them as (length, count)."""
     for edge in edges:
         yield from [edge] if isinstance(edge, int) else itertools.repeat(*edge)

@@ -28,7 +28,7 @@ class Backend(BackendEntrypoint):
     supports_groups = True
 
     # xarray reads this signature to learn which decoders `decode_cf=False` must turn off.
-    def open_dataset(  # type: ignore[override]
+    def open_dataset(
         self,
         filename_or_obj: Any,
         *,
@@ -116,7 +116,7 @@ class _Contents(AbstractDataStore):
         self._group = group
         self._dropped = dropped
 
-    def get_variables(self) -> dict[str, Variable]:
+    def get_variables(self) -> dict[str, Any]:
         # A dropped array is never opened, so it may be one that cannot be.
         members = ((name, self._group[name]) for name in self._group if name not in self._dropped)
         return {name: _variable(node) for name, node in members if isinstance(node, zshard.Array)}
@@ -130,7 +130,7 @@ def _without_netcdf(attributes: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in attributes.items() if not name.lower().startswith("_nc")}
 
 
-def _variable(array: zshard.Array) -> Variable:
+def _variable(array: zshard.Array) -> Any:
     dimensions = _dimensions(array)
     encoding: dict[str, Any] = {"preferred_chunks": dict(zip(dimensions, block_lengths(array), strict=True))}
     if array.chunks is not None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import math
 import os
 from collections.abc import Callable, Mapping
@@ -16,8 +17,7 @@ from zarr.storage import MemoryStore
 from zshard._native import Array, MissingChunkError, Source
 from zshard.pipeline._adapter import adapt
 from zshard.pipeline._batch import Batch, Key, array_ends
-from zshard.pipeline._grid import grid_of
-from zshard.pipeline._metadata import document
+from zshard.pipeline._grid import Grid
 from zshard.pipeline._stores import own_store
 
 # A read of this size takes about as long as handing it to a thread and back.
@@ -40,9 +40,12 @@ class Engine:
         UnsupportedError: If the array has a codec or a type that the engine lacks.
     """
 
-    def __init__(self, metadata: Any, options: Mapping[str, Any], location: Any, config: Any) -> None:
-        self._document = document(metadata)
-        self.grid = grid_of(metadata)
+    def __init__(
+        self, document: dict[str, Any], grid: Grid, options: Mapping[str, Any], location: Any, config: Any
+    ) -> None:
+        self._document = json.dumps(document)
+        self._is_sharded = any(codec["name"] == "sharding_indexed" for codec in document.get("codecs", ()))
+        self.grid = grid
         self._store = location.store
         self._folder = self.grid.folder(location.path)
         self._options: dict[str, Any] = {"sync": False, **options, "mode": "r+"}
@@ -100,7 +103,8 @@ class Engine:
         # The store decides, on every call, and with the error that zarr's users know.
         self._store._check_writable()
         write_empty = batch[0][1].config.write_empty_chunks
-        ends = array_ends(batch, self.grid)
+        # zarr keeps what a shard holds past the array's edge, but not what a chunk does.
+        ends = [] if self._is_sharded else array_ends(batch, self.grid)
         if any(ends):
             # Told where the array ends, the engine replaces the chunks there without reading them.
             shape = [end or length for end, length in zip(ends, self.grid.shape, strict=True)]

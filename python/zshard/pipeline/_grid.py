@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from zshard._blocks import expanded
+
 # A resize bypasses the pipeline, so the engine is told of an array that no selection can leave.
 ENDLESS = 1 << 62
 
@@ -50,11 +52,11 @@ class Grid:
 class RectilinearGrid(Grid):
     """A grid with a list of lengths for each axis. A resize adds to the lists."""
 
-    def __init__(self, metadata: Any) -> None:
+    def __init__(self, metadata: Any, chunk_shapes: list[Any]) -> None:
         super().__init__(metadata, ())
         self._axes: list[int | list[int]] = [
-            edges if isinstance(edges, int) else [0, *itertools.accumulate(edges)]
-            for edges in metadata.chunk_grid.chunk_shapes
+            edges if isinstance(edges, int) else [0, *itertools.accumulate(expanded(edges))]
+            for edges in chunk_shapes
         ]
         self.shape = [ENDLESS if isinstance(starts, int) else starts[-1] for starts in self._axes]
 
@@ -78,9 +80,10 @@ class RectilinearGrid(Grid):
             return False
 
 
-def grid_of(metadata: Any) -> Grid:
+def grid_of(metadata: Any, document: dict[str, Any]) -> Grid:
     if metadata.zarr_format == 2:
-        return Grid(metadata, tuple(metadata.chunks))
-    if hasattr(metadata.chunk_grid, "chunk_shape"):
-        return Grid(metadata, tuple(metadata.chunk_grid.chunk_shape))
-    return RectilinearGrid(metadata)
+        return Grid(metadata, tuple(document["chunks"]))
+    grid = document["chunk_grid"]["configuration"]
+    if "chunk_shape" in grid:
+        return Grid(metadata, tuple(grid["chunk_shape"]))
+    return RectilinearGrid(metadata, grid["chunk_shapes"])

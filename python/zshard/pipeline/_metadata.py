@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
+import json
 import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -13,8 +13,8 @@ from zarr.core.buffer import cpu
 from zshard._native import UnsupportedError
 
 
-def document(metadata: Any) -> str:
-    """The text of `zarr.json` or `.zarray`.
+def document(metadata: Any) -> dict[str, Any]:
+    """The content of `zarr.json` or `.zarray`.
 
     Raises:
         UnsupportedError: If a part comes from another package. It may differ from what its name means to us.
@@ -28,9 +28,10 @@ def document(metadata: Any) -> str:
     # zarr warns each time it spells a type that has no specification. Filters are global: touch them rarely.
     is_number = metadata.dtype.to_native_dtype().kind in "biufc"
     with contextlib.nullcontext() if is_number else warnings.catch_warnings(action="ignore"):
-        bare = dataclasses.replace(metadata, attributes={}) if metadata.attributes else metadata
-        files = bare.to_buffer_dict(cpu.buffer_prototype)
-    return str(files["zarr.json" if metadata.zarr_format == 3 else ".zarray"].to_bytes(), "utf-8")
+        if metadata.zarr_format == 3:
+            return {**metadata.to_dict(), "attributes": {}}
+        # The dictionary of v2 metadata is not JSON yet.
+        return dict(json.loads(metadata.to_buffer_dict(cpu.buffer_prototype)[".zarray"].to_bytes()))
 
 
 def _parts(metadata: Any) -> list[Any]:

@@ -13,6 +13,8 @@ from zarr.storage import StorePath
 from zshard._native import UnsupportedError
 from zshard.pipeline._batch import Batch, DeclinedError, Key, assemble
 from zshard.pipeline._engine import Engine
+from zshard.pipeline._grid import grid_of
+from zshard.pipeline._metadata import document
 
 calls: collections.Counter[str] = collections.Counter()
 
@@ -24,6 +26,7 @@ class Route:
         self._metadata = metadata
         self._options = dict(options)
         self._engine: Engine | None = None
+        self._resized: dict[str, Any] = {}
         self._lacking: str | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -61,7 +64,9 @@ class Route:
 
     def _start(self, location: StorePath, spec: Any) -> Engine:
         try:
-            self._engine = engine = Engine(self._metadata, self._options, location, spec.config)
+            described = document(self._metadata) | self._resized
+            grid = grid_of(self._metadata, described)
+            self._engine = engine = Engine(described, grid, self._options, location, spec.config)
         except UnsupportedError as error:
             self._lacking = str(error)
             raise DeclinedError(self._lacking) from None
@@ -69,4 +74,5 @@ class Route:
 
     async def _reload(self, folder: StorePath) -> None:
         if self._metadata.zarr_format == 3 and (stored := await (folder / "zarr.json").get()) is not None:
-            self._metadata = type(self._metadata).from_dict(json.loads(stored.to_bytes()))
+            fresh = json.loads(stored.to_bytes())
+            self._resized = {name: fresh[name] for name in ("shape", "chunk_grid")}

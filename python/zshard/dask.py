@@ -1,0 +1,140 @@
+"""Dask graphs whose tasks follow the shards.
+
+Every task can be repeated, and uses one thread unless told otherwise: Dask already runs a task on each core.
+"""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+import os
+import uuid
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+import dask.array as da
+import numpy as np
+from dask.base import compute as compute_all
+from dask.delayed import delayed
+
+import zshard
+from zshard import _native
+from zshard._blocks import block_lengths
+from zshard._convert import ConvertOptions
+from zshard._native import Array
+from zshard._options import CreateOptions, Location, Options
+
+__all__ = ["convert", "from_zarr", "to_zarr"]
+
+# Dask slows down on larger graphs, so beyond this a task takes several parts of a conversion.
+_MOST_TASKS = 10_000
+
+
+def from_zarr(source: Array | Location, chunks: Any = None, **options: Unpack[Options]) -> da.Array:
+    """A lazy Dask array with a block for each shard (without shards, for each chunk).
+
+    Args:
+        source: An array, or a path or URL that every worker can open.
+        chunks: Other blocks, as `dask.array.from_array` takes them. "auto" joins small shards.
+        options: Those of `zshard.open`.
+    """
+    array = _for_tasks(source, "r", options)
+    blocks = da.core.normalize_chunks(block_lengths(array), array.shape)
+    if chunks is not None:
+        blocks = da.core.normalize_chunks(chunks, array.shape, dtype=array.dtype, previous_chunks=blocks)
+    # The name is new each time, because the stored values may have changed since the last.
+    name = f"zshard-{uuid.uuid4().hex}"
+    meta = np.empty((0,) * array.ndim, array.dtype)
+    result: da.Array = da.from_array(array, blocks, name=name, lock=False, asarray=False, meta=meta)
+    return result
+
+
+def to_zarr(
+    values: da.Array,
+    target: Array | Location,
+    *,
+    region: tuple[slice, ...] | None = None,
+    compute: bool = True,
+    **options: Unpack[CreateOptions],
+) -> Any:
+    """Stores `values`, rechunked so that each shard is written once, by one task.
+
+    Args:
+        target: A writable array, or where to create one.
+        region: The part of an existing array to fill, as slices with no step. By default all of it.
+        compute: If False, the array is still created, and the result is a Dask collection that fills it.
+        options: Those of `zshard.create`, or for an existing array those of `zshard.open`.
+    """
+    if any(np.isnan(length) for length in values.shape):
+        raise ValueError("the lengths of the blocks are unknown: call compute_chunk_sizes() first")
+    if isinstance(target, Array):
+        array = _for_tasks(target, target.mode, options)
+    elif region is not None:
+        raise ValueError("region needs an existing array: pass zshard.open(path, mode='r+')")
+    else:
+        array = zshard.create(target, values.shape, values.dtype, **_one_thread(options))
+    if array.mode != "r+":
+        raise PermissionError(f"{array.location} is read-only")
+    ranges = _ranges(region or (), array.shape)
+    if (shape := tuple(map(len, ranges))) != values.shape:
+        raise ValueError(f"values of shape {values.shape} do not fit a region of shape {shape}")
+    aligned = values.rechunk(tuple(map(_aligned, values.chunks, block_lengths(array), ranges)))
+    box = tuple(slice(part.start, part.stop) for part in ranges)
+    return da.store(aligned, array, regions=box or None, lock=False, compute=compute)
+
+
+def convert(source: Location, target: Location, **options: Unpack[ConvertOptions]) -> dict[str, str]:
+    """As `zshard.convert`, on the current Dask scheduler. `memory` and `threads` apply to each task.
+
+    Every worker must reach both locations. After any failure, the same call resumes the conversion.
+    """
+    arguments = _absolute(source), _absolute(target), _one_thread(options)
+    conversion = _native.Conversion.begin(*arguments)
+    for stage, parts in enumerate(conversion.stages()):
+        step = max(1, -(-parts // _MOST_TASKS))
+        spans = ((first, min(first + step, parts)) for first in range(0, parts, step))
+        compute_all(*(delayed(_run_parts, pure=False)(*arguments, stage, *span) for span in spans))
+    return conversion.finish()
+
+
+def _run_parts(source: str, target: str, options: Any, stage: int, first: int, stop: int) -> None:
+    conversion = _native.Conversion.open(source, target, options)
+    for part in range(first, stop):
+        conversion.run(stage, part)
+
+
+def _absolute(location: Location) -> str:
+    """Workers have their own working directories."""
+    return location if isinstance(location, str) and "://" in location else os.path.abspath(location)
+
+
+def _one_thread(options: Any) -> Any:
+    return {"threads": 1, **options}
+
+
+def _for_tasks(source: Array | Location, mode: Any, options: Any) -> Array:
+    if isinstance(source, Array):
+        return source.with_options(mode=mode, **_one_thread(options))
+    return zshard.open_array(source, mode, **_one_thread(options))
+
+
+def _ranges(region: tuple[slice, ...], shape: tuple[int, ...]) -> list[range]:
+    if len(region) > len(shape) or any(not isinstance(s, slice) or s.step not in (None, 1) for s in region):
+        raise ValueError(f"region must be at most {len(shape)} slices with no step, not {region!r}")
+    return [range(length)[part or slice(None)] for length, part in itertools.zip_longest(shape, region)]
+
+
+def _aligned(blocks: Sequence[int], shards: int | tuple[int, ...], span: range) -> tuple[int, ...]:
+    """Moves each cut between `blocks`, which fill `span`, back to the start of its shard."""
+    cuts = [span.start + end for end in itertools.accumulate(blocks[:-1])]
+    if isinstance(shards, int):
+        moved = {cut - cut % shards for cut in cuts}
+    else:
+        starts = [0, *itertools.accumulate(shards)]
+        moved = {starts[bisect.bisect_right(starts, cut) - 1] for cut in cuts}
+    edges = [
+        span.start,
+        *sorted(cut for cut in moved if span.start < cut < span.stop),
+        span.start + len(span),
+    ]
+    return tuple(stop - start for start, stop in itertools.pairwise(edges))
