@@ -84,7 +84,9 @@ impl Archive {
                 entries.insert(key.to_owned(), Arc::new(entry));
             }
         }
-        Ok(Self { object, entries, version: Version::unique(), inflated: PerProcess::new() })
+        // Without a version of its own, the directory still pins every entry for as long as this store lives.
+        let version = object.version().unwrap_or_else(Version::unique);
+        Ok(Self { object, entries, version, inflated: PerProcess::new() })
     }
 }
 

@@ -94,6 +94,13 @@ fn damage_is_an_error_and_never_other_bytes() {
 }
 
 #[test]
+fn entries_have_the_version_of_their_archive() {
+    let outer = holding(&archive(0, &sample()));
+    let entry = ZipStore::new(&*outer, "a.zip", "").unwrap().open("c/0").unwrap().unwrap();
+    assert_eq!(entry.version(), outer.open("a.zip").unwrap().unwrap().version());
+}
+
+#[test]
 fn a_failing_read_is_not_taken_for_damage() {
     let refuse = |operation, key: &str| match operation {
         Operation::Read(_) => Err(Error::io(key, ErrorKind::PermissionDenied)),
