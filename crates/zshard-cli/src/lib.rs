@@ -1,1 +1,72 @@
-//! The zshard command: inspect, verify and convert Zarr datasets.
+#![doc = include_str!("../README.md")]
+
+mod args;
+mod commands;
+mod failure;
+mod parse;
+mod picture;
+mod progress;
+mod text;
+
+use std::ffi::OsString;
+use std::io::{self, ErrorKind, Write};
+
+use clap::Parser;
+use zshard::Json;
+
+use crate::args::Args;
+use crate::commands::Report;
+use crate::failure::Failure;
+
+/// Runs the command. `args` begin with the program's name.
+///
+/// Gives the exit status: 0, 1 for damage, a difference or a failure, and 2 for a wrong call.
+pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
+    let args = match Args::try_parse_from(args) {
+        Ok(args) => args,
+        Err(error) => {
+            _ = error.print();
+            return if error.use_stderr() { 2 } else { 0 };
+        }
+    };
+    let outcome = commands::run(&args).and_then(|report| print(&report, args.common.json).map(|()| report));
+    match outcome {
+        Ok(report) => u8::from(!report.is_good),
+        Err(failure) => {
+            failure.print(args.common.json);
+            failure.status
+        }
+    }
+}
+
+fn print(report: &Report, json: bool) -> Result<(), Failure> {
+    let lines = if json {
+        vec![document(&report.json)]
+    } else {
+        report.lines.iter().map(|line| text::escape(line)).collect()
+    };
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    match lines.iter().try_for_each(|line| writeln!(out, "{line}")).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(Failure::failed(format!("standard output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// `json` for other programs, most of which refuse the bare `NaN` that attributes may hold.
+fn document(json: &Json) -> String {
+    fn strict(json: &Json) -> Json {
+        match json {
+            Json::Number(number) if !number.is_integer() && !number.as_f64().is_finite() => {
+                number.to_string().into()
+            }
+            Json::Array(items) => Json::array(items.iter().map(strict)),
+            Json::Object(members) => {
+                Json::object(members.iter().map(|(key, value)| (key.as_str(), strict(value))))
+            }
+            other => other.clone(),
+        }
+    }
+    format!("{:#}", strict(json))
+}

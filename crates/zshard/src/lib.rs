@@ -1,11 +1,13 @@
 #![doc = include_str!("../README.md")]
 
 mod array;
+mod convert;
 mod create;
 mod element;
 mod engine;
 mod error;
 mod group;
+pub mod inspect;
 mod location;
 mod monitor;
 mod node;
@@ -18,6 +20,7 @@ pub use zarr_meta::{self as meta, ArrayMetadata, Attributes, Format, Json};
 pub use zarr_store as store;
 
 pub use array::{Array, Batch};
+pub use convert::{Conversion, ConvertOptions, Method, convert, parse_size};
 pub use create::{ArrayBuilder, GroupBuilder, parse_compressor};
 pub use element::Element;
 pub use error::{Error, Result};

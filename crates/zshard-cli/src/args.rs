@@ -1,0 +1,175 @@
+//! The command line.
+
+use std::path::{Path, PathBuf};
+
+use clap::{Parser, Subcommand};
+use zshard::inspect::Inspector;
+use zshard::{Format, Options};
+
+use crate::parse::{self, Chunks, Picks, Shards};
+
+/// Inspect, verify and convert Zarr arrays and groups.
+///
+/// A path may be a folder, a .zip or .npy file, or an s3://, gs://, az:// or http(s):// URL.
+#[derive(Parser)]
+#[command(name = "zshard", bin_name = "zshard", version, max_term_width = 100)]
+#[command(after_help = "\
+Examples:
+  zshard info --storage data.zarr
+  zshard convert old.zarr new.zarr
+  zshard diff old.zarr new.zarr
+
+Exit status: 0; 1 for damage, a difference or a failure; 2 for a wrong call.")]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    #[command(flatten)]
+    pub(crate) common: Common,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Common options")]
+pub(crate) struct Common {
+    /// Print JSON
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+    /// Decode and encode on at most this many threads [default: one a core]
+    #[arg(long, global = true, value_name = "N")]
+    threads: Option<usize>,
+    /// A setting for URLs, such as anon=true or endpoint_url=URL; may be repeated
+    #[arg(long, global = true, value_name = "KEY=VALUE", value_parser = parse::setting)]
+    storage_option: Vec<(String, String)>,
+}
+
+impl Common {
+    pub(crate) fn options(&self, path: &Path) -> Options {
+        self.options_with(path, &self.storage_option)
+    }
+
+    /// A local path takes no settings, so that one list serves a command that has both kinds.
+    pub(crate) fn options_with(&self, path: &Path, settings: &[(String, String)]) -> Options {
+        let is_remote = path.to_str().is_some_and(|text| text.contains("://") && !text.starts_with("file:"));
+        let options = Options::new().threads(self.threads.unwrap_or(0));
+        settings
+            .iter()
+            .filter(|_| is_remote)
+            .fold(options, |options, (key, value)| options.storage_option(key, value))
+    }
+
+    pub(crate) fn inspect(&self, path: &Path) -> zshard::Result<Inspector> {
+        Inspector::open(path, &self.options(path))
+    }
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Show the tree: shapes, types, chunks, shards, codecs and attributes
+    #[command(
+        after_help = "Examples:\n  zshard info data.zarr\n  zshard info --storage --json s3://bucket/data.zarr"
+    )]
+    Info {
+        /// An array or a group
+        path: PathBuf,
+        /// Add files, stored bytes, ratio, filled chunks and dead bytes, from the indexes alone
+        #[arg(long)]
+        storage: bool,
+    },
+    /// Show where the chunks of one shard lie
+    #[command(
+        after_help = "Examples:\n  zshard shard volume.zarr c/0/1/0\n  zshard shard data.zarr temperature/c/0/0/0"
+    )]
+    Shard {
+        /// An array or a group
+        path: PathBuf,
+        /// The shard's key below PATH
+        key: String,
+    },
+    /// Decode everything, and list each damaged key
+    #[command(
+        after_help = "Examples:\n  zshard verify data.zarr\n  zshard verify --json data.zarr > report.json"
+    )]
+    Verify {
+        /// An array or a group
+        path: PathBuf,
+    },
+    /// Copy an array or a group into another layout; by default, sharded Zarr v3
+    #[command(after_help = "\
+The target does not open until it is complete. If the command is stopped, run it again to resume.
+
+Examples:
+  zshard convert old.zarr new.zarr
+  zshard convert planes.zarr columns.zarr --chunks=-1,16,16 --memory 2GiB
+  zshard convert climate.zarr series.zarr --chunks time=-1,lat=8,lon=8
+  zshard convert volume.npy volume.zarr --chunks 64x64x64 --shards 512x512x512 --compressor zstd:5
+  zshard convert new.zarr old.zip --zarr-format 2")]
+    Convert(Convert),
+    /// Compare values and metadata, whatever the layouts
+    #[command(
+        after_help = "Examples:\n  zshard diff old.zarr new.zarr\n  zshard diff volume.npy volume.zarr"
+    )]
+    Diff {
+        /// An array or a group
+        a: PathBuf,
+        /// Another
+        b: PathBuf,
+    },
+    /// Remove dead bytes from shards, and what killed writers left
+    #[command(after_help = "Example:\n  zshard compact data.zarr")]
+    Compact {
+        /// An array or a group
+        path: PathBuf,
+    },
+    /// Save a plane as a PNG picture, with automatic contrast
+    #[command(after_help = "\
+Examples:
+  zshard view volume.zarr --at '100,:,:' -o plane.png
+  zshard view volume.zarr --at '::4,512,::4' --range 0,4095 -o overview.png")]
+    View(View),
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Convert {
+    /// An array, a group, a .zip or a .npy file; it is never changed
+    pub(crate) source: PathBuf,
+    /// A new folder, .zip or .npy file
+    pub(crate) target: PathBuf,
+    /// A chunk's shape, as 64,64,64 or time=100,lat=16; -1 is a whole axis [default: the source's]
+    #[arg(long, value_name = "SHAPE", value_parser = parse::chunks, allow_hyphen_values = true)]
+    pub(crate) chunks: Option<Chunks>,
+    /// A shard's shape, its size before compression, or none [default: the source's, or up to 128MiB]
+    #[arg(long, value_name = "SHAPE|SIZE", value_parser = parse::shards, allow_hyphen_values = true)]
+    pub(crate) shards: Option<Shards>,
+    /// Such as zstd, zstd:9, blosc:lz4, gzip or none [default: the source's]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) compressor: Option<String>,
+    /// The version of Zarr to write [default: 3]
+    #[arg(long, value_name = "2|3", value_parser = parse::format)]
+    pub(crate) zarr_format: Option<Format>,
+    /// The memory to rechunk in [default: 1GiB]
+    #[arg(long, value_name = "SIZE", value_parser = zshard::parse_size)]
+    pub(crate) memory: Option<u64>,
+    /// Replace an array or a group at TARGET; other files are never replaced
+    #[arg(long)]
+    pub(crate) overwrite: bool,
+    /// Do not wait for the disk: faster, but after a power loss, start again with --overwrite
+    #[arg(long)]
+    pub(crate) no_sync: bool,
+    /// As --storage-option, and in its place for the target
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse::setting)]
+    pub(crate) target_option: Vec<(String, String)>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct View {
+    /// An array, or a group whose first array of two or more axes is meant
+    pub(crate) path: PathBuf,
+    /// An index or a slice for each axis, leaving two, or three if one is red, green and blue [default: the middle plane]
+    #[arg(long, value_name = "SELECTION", value_parser = parse::picks, allow_hyphen_values = true)]
+    pub(crate) at: Option<Picks>,
+    /// The values of black and white [default: all but the extreme 0.5% at each end]
+    #[arg(long, value_name = "LOW,HIGH", value_parser = parse::range, allow_hyphen_values = true)]
+    pub(crate) range: Option<(f64, f64)>,
+    /// The picture to write
+    #[arg(short, long, value_name = "FILE.png")]
+    pub(crate) output: PathBuf,
+}

@@ -1,0 +1,68 @@
+use zshard::{Conversion, ConvertOptions, Error, Json, Location};
+
+use super::{Outcome, Report};
+use crate::args::{Common, Convert};
+use crate::failure::Failure;
+use crate::parse::{Chunks, Shards};
+use crate::progress::Progress;
+use crate::text;
+
+pub(super) fn run(common: &Common, args: &Convert) -> Outcome {
+    let progress = Progress::new("planning");
+    let options = options(common, args).monitor(progress.monitor());
+    let conversion =
+        Conversion::begin(&args.source, &args.target, &options).map_err(|error| match error {
+            Error::AlreadyExists { .. } if args.overwrite => Failure::from(error)
+                .hint("--overwrite replaces only an array or a group: choose another target"),
+            Error::AlreadyExists { .. } => {
+                Failure::from(error).hint("choose another target, or add --overwrite to replace it")
+            }
+            error => error.into(),
+        })?;
+    progress.start(if conversion.is_resumed() { "resuming" } else { "converting" }, conversion.work());
+    conversion.complete().map_err(|error| match error {
+        Error::Corrupt { .. } => Failure::from(error),
+        error => Failure::failed(error.to_string()).hint("the same command resumes the conversion"),
+    })?;
+
+    let (arrays, target) = (conversion.arrays(), Location::from(&args.target).to_string());
+    let mut lines: Vec<_> = arrays
+        .iter()
+        .map(|(path, method)| format!("{:9}  {}", method.to_string(), text::node(path)))
+        .collect();
+    let resumed = if conversion.is_resumed() { ", resuming an earlier run" } else { "" };
+    lines.push(format!("wrote {} to {target}{resumed}", text::count(arrays.len() as u64, "array")));
+    let arrays = arrays.iter().map(|(path, method)| {
+        Json::object([("path", path.as_str().into()), ("method", method.to_string().into())])
+    });
+    let json = Json::object([
+        ("target", target.into()),
+        ("resumed", conversion.is_resumed().into()),
+        ("arrays", Json::array(arrays)),
+    ]);
+    Ok(Report { lines, json, is_good: true })
+}
+
+fn options(common: &Common, args: &Convert) -> ConvertOptions {
+    let target = match &args.target_option[..] {
+        [] => common.options(&args.target),
+        own => common.options_with(&args.target, own),
+    };
+    let options = ConvertOptions::new().overwrite(args.overwrite);
+    let options =
+        options.source_options(common.options(&args.source)).target_options(target.sync(!args.no_sync));
+    let options = match &args.chunks {
+        Some(Chunks::Shape(shape)) => options.chunks(shape),
+        Some(Chunks::Named(lengths)) => options.named_chunks(lengths.clone()),
+        None => options,
+    };
+    let options = match &args.shards {
+        Some(Shards::Shape(shape)) => options.shards(shape),
+        Some(Shards::Bytes(bytes)) => options.shard_bytes(*bytes),
+        Some(Shards::None) => options.unsharded(),
+        None => options,
+    };
+    let options = args.compressor.as_deref().into_iter().fold(options, ConvertOptions::compressor);
+    let options = args.zarr_format.into_iter().fold(options, ConvertOptions::format);
+    args.memory.into_iter().fold(options, ConvertOptions::memory)
+}

@@ -1,0 +1,151 @@
+use std::path::Path;
+
+use zshard::inspect::Storage;
+use zshard::meta::{Document, NodeKind, Summary};
+use zshard::{Error, Json, Location};
+
+use super::{Outcome, Report};
+use crate::args::Common;
+use crate::progress::Progress;
+use crate::text;
+
+/// An array's storage, or why that is not known.
+type Measured = Result<Storage, Error>;
+
+pub(super) fn run(common: &Common, path: &Path, with_storage: bool) -> Outcome {
+    let _progress = Progress::new("reading");
+    let (inspector, root) = (common.inspect(path)?, Location::from(path).to_string());
+    let nodes = inspector.nodes()?;
+    if inspector.is_npy() {
+        return Ok(npy(&root, nodes[0].1.summary()));
+    }
+    let (mut lines, mut entries, mut total, mut is_good) = (Vec::new(), Vec::new(), Storage::default(), true);
+    for (path, document) in &nodes {
+        let storage = (with_storage && document.kind() == NodeKind::Array).then(|| inspector.storage(path));
+        match &storage {
+            Some(Ok(storage)) => total += *storage,
+            Some(Err(error)) => is_good &= matches!(error, Error::Unsupported { .. }),
+            None => {}
+        }
+        let (depth, name) = match path.rsplit('/').next().filter(|name| !name.is_empty()) {
+            Some(name) => (path.split('/').count(), name),
+            None => (0, root.as_str()),
+        };
+        lines.extend(
+            describe(name, document, storage.as_ref())
+                .iter()
+                .map(|line| format!("{}{line}", "  ".repeat(depth))),
+        );
+        entries.push(to_json(path, document, storage.as_ref()));
+    }
+    lines.extend((with_storage && nodes.len() > 1).then(|| format!("in all: {}", describe_storage(&total))));
+    Ok(Report { lines, json: Json::object([("nodes", Json::array(entries))]), is_good })
+}
+
+fn npy(name: &str, summary: Summary) -> Report {
+    let shape = summary.shape.unwrap_or_default();
+    let lines = vec![format!("{name}: array {} {}, .npy", text::shape(&shape), summary.data_type)];
+    let node = [
+        ("path", "".into()),
+        ("kind", "array".into()),
+        ("shape", shape.into()),
+        ("data_type", summary.data_type.into()),
+    ];
+    Report { lines, json: Json::object([("nodes", Json::array([Json::object(node)]))]), is_good: true }
+}
+
+fn describe(name: &str, document: &Document, storage: Option<&Measured>) -> Vec<String> {
+    let format = document.format();
+    let mut lines = Vec::new();
+    if document.kind() == NodeKind::Group {
+        lines.push(format!("{name}: group, Zarr {format}"));
+    } else {
+        let summary = document.summary();
+        let shape = summary.shape.as_deref().map_or_else(|| "?".to_owned(), text::shape);
+        let names = summary.dimension_names.iter().flatten().map(|name| name.as_deref().unwrap_or("-"));
+        let names = Some(text::join(names, ", "))
+            .filter(|names| !names.is_empty())
+            .map(|names| format!(" ({names})"));
+        lines.push(format!(
+            "{name}: array {shape}{} {}, Zarr {format}",
+            names.unwrap_or_default(),
+            summary.data_type
+        ));
+        lines.push(format!("  {}", describe_layout(&summary)));
+    }
+    lines.extend(storage.map(|storage| match storage {
+        Ok(storage) => format!("  {}", describe_storage(storage)),
+        Err(error) => format!("  storage unknown: {error}"),
+    }));
+    lines.extend(
+        document.attributes().iter().map(|(key, value)| format!("  @{key} = {}", text::value(value))),
+    );
+    lines
+}
+
+fn describe_layout(summary: &Summary) -> String {
+    let chunks = summary.chunk_shape.as_deref().map_or_else(|| "of varying shape".to_owned(), text::shape);
+    let shards = summary.shard_shape.as_deref().map(|shape| format!(", shards {}", text::shape(shape)));
+    let codecs = if summary.codecs.is_empty() { "none".to_owned() } else { summary.codecs.join(" > ") };
+    format!(
+        "chunks {chunks}{}, codecs {codecs}, fill {}",
+        shards.unwrap_or_default(),
+        text::value(&summary.fill_value)
+    )
+}
+
+fn ratio(storage: &Storage) -> Option<f64> {
+    (storage.decoded_bytes > 0 && storage.stored_bytes > 0)
+        .then(|| storage.decoded_bytes as f64 / storage.stored_bytes as f64)
+}
+
+fn describe_storage(storage: &Storage) -> String {
+    format!(
+        "{}, {} stored{}, {} of {} filled, {} dead",
+        text::count(storage.files, "file"),
+        text::bytes(storage.stored_bytes),
+        ratio(storage).map(|ratio| format!(", ratio {ratio:.2}")).unwrap_or_default(),
+        storage.filled_chunks,
+        text::count(storage.chunks, "chunk"),
+        text::bytes(storage.dead_bytes),
+    )
+}
+
+fn to_json(path: &str, document: &Document, storage: Option<&Measured>) -> Json {
+    let is_array = document.kind() == NodeKind::Array;
+    let mut fields = vec![
+        ("path", path.into()),
+        ("kind", if is_array { "array" } else { "group" }.into()),
+        ("zarr_format", document.format().number().into()),
+    ];
+    if is_array {
+        let summary = document.summary();
+        fields.extend([
+            ("shape", summary.shape.into()),
+            ("data_type", summary.data_type.into()),
+            ("chunks", summary.chunk_shape.into()),
+            ("shards", summary.shard_shape.into()),
+            ("codecs", summary.codecs.into()),
+            ("fill_value", summary.fill_value),
+            ("dimension_names", summary.dimension_names.into()),
+        ]);
+    }
+    fields.push(("attributes", document.attributes().clone().into()));
+    fields.extend(storage.map(|storage| match storage {
+        Ok(storage) => ("storage", storage_json(storage)),
+        Err(error) => ("storage_error", error.to_string().into()),
+    }));
+    Json::object(fields)
+}
+
+fn storage_json(storage: &Storage) -> Json {
+    Json::object([
+        ("files", storage.files.into()),
+        ("stored_bytes", storage.stored_bytes.into()),
+        ("decoded_bytes", storage.decoded_bytes.into()),
+        ("ratio", ratio(storage).into()),
+        ("filled_chunks", storage.filled_chunks.into()),
+        ("chunks", storage.chunks.into()),
+        ("dead_bytes", storage.dead_bytes.into()),
+    ])
+}

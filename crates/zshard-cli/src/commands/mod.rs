@@ -1,0 +1,36 @@
+//! Each command calls the library, and words the result for people and as JSON.
+
+mod compact;
+mod convert;
+mod diff;
+mod info;
+mod shard;
+mod verify;
+mod view;
+
+use zshard::Json;
+
+use crate::args::{Args, Command};
+use crate::failure::Failure;
+
+pub(crate) struct Report {
+    /// Not yet escaped.
+    pub(crate) lines: Vec<String>,
+    pub(crate) json: Json,
+    /// `false` for damage or a difference.
+    pub(crate) is_good: bool,
+}
+
+type Outcome = Result<Report, Failure>;
+
+pub(crate) fn run(Args { command, common }: &Args) -> Outcome {
+    match command {
+        Command::Info { path, storage } => info::run(common, path, *storage),
+        Command::Shard { path, key } => shard::run(common, path, key),
+        Command::Verify { path } => verify::run(common, path),
+        Command::Convert(args) => convert::run(common, args),
+        Command::Diff { a, b } => diff::run(common, a, b),
+        Command::Compact { path } => compact::run(common, path),
+        Command::View(args) => view::run(common, args),
+    }
+}

@@ -1,0 +1,73 @@
+//! Boxes of elements, and of the cells of a grid.
+
+use std::ops::Range;
+
+use ndslice::Cuts;
+use zarr_meta::ArrayMetadata;
+
+use crate::engine::{Layout, PerAxis};
+
+pub(crate) type Coords = PerAxis<u64>;
+pub(crate) type Region = PerAxis<Range<u64>>;
+
+pub(crate) fn whole(shape: &[u64]) -> Region {
+    shape.iter().map(|&length| 0..length).collect()
+}
+
+/// The product of `lengths`, saturating.
+pub(crate) fn product(lengths: impl IntoIterator<Item = u64>) -> u64 {
+    lengths.into_iter().fold(1, u64::saturating_mul)
+}
+
+pub(crate) fn volume(region: &[Range<u64>]) -> u64 {
+    product(region.iter().map(|side| side.end.saturating_sub(side.start)))
+}
+
+/// The point of `region` that has this number in C order.
+pub(crate) fn point(region: &[Range<u64>], mut number: u64) -> Coords {
+    let mut coords: Coords = region.iter().map(|side| side.start).collect();
+    for (coord, side) in coords.iter_mut().zip(region).rev() {
+        *coord += number % (side.end - side.start);
+        number /= side.end - side.start;
+    }
+    coords
+}
+
+pub(crate) fn points(region: Region) -> impl Iterator<Item = Coords> {
+    (0..volume(&region)).map(move |number| point(&region, number))
+}
+
+/// The cells of `grid` that `region` touches.
+pub(crate) fn cells(grid: &[Cuts], region: &[Range<u64>]) -> Region {
+    let touched = |(cuts, side): (&Cuts, &Range<u64>)| {
+        if side.is_empty() { 0..0 } else { cuts.cell(side.start)..cuts.cell(side.end - 1) + 1 }
+    };
+    grid.iter().zip(region).map(touched).collect()
+}
+
+/// The elements of one cell that lie inside `limits`.
+pub(crate) fn cell_region(grid: &[Cuts], cell: &[u64], limits: &[Range<u64>]) -> Region {
+    let sides = grid.iter().zip(cell).map(|(cuts, &cell)| cuts.bounds(cell)).zip(limits);
+    sides.map(|(side, limit)| side.start.max(limit.start)..side.end.min(limit.end)).collect()
+}
+
+/// The cell of `outer` in which a cell of `inner` begins.
+pub(crate) fn enclosing(outer: &[Cuts], inner: &[Cuts], cell: &[u64]) -> Coords {
+    outer
+        .iter()
+        .zip(inner)
+        .zip(cell)
+        .map(|((outer, inner), &cell)| outer.cell(inner.bounds(cell).start))
+        .collect()
+}
+
+/// The shape of the largest cell that has a key.
+pub(crate) fn largest_shard(metadata: &ArrayMetadata) -> Vec<u64> {
+    metadata.grid().iter().map(|axis| axis.runs().iter().map(|&(edge, _)| edge).max().unwrap_or(1)).collect()
+}
+
+pub(crate) fn largest_chunk(layout: &Layout) -> Vec<u64> {
+    let inner =
+        layout.sharding.as_ref().map(|spec| spec.chunk_shape().iter().map(|&edge| edge as u64).collect());
+    inner.unwrap_or_else(|| largest_shard(&layout.metadata))
+}

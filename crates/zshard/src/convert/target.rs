@@ -1,0 +1,250 @@
+//! Where a conversion writes, and how its result appears there.
+//!
+//! A Zarr hierarchy is made in place, and its metadata comes last. A `.zip` or `.npy` file is made
+//! in a folder `NAME.partial`, which lies beside it or, if it is remote, in the working directory.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use zarr_meta::ArrayMetadata;
+
+use super::journal::{FOLDER, Journal};
+use super::npy;
+use super::plan::NewNode;
+use crate::{Error, Location, Options, Place, Result, WriteMode, node};
+
+/// The name of a file's contents in its folder.
+const DATA: &str = "data";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    Zarr,
+    Zip,
+    Npy,
+}
+
+pub(super) struct Target {
+    pub(super) kind: Kind,
+    location: Location,
+    options: Options,
+    /// Holds the journal.
+    folder: Place,
+}
+
+impl Target {
+    pub(super) fn new(location: Location, options: &Options) -> Result<Self> {
+        let location = location.absolute();
+        let options = options.clone().writable(true).write_mode(WriteMode::Replace).read_missing_chunks(true);
+        let shown = location.to_string();
+        let kind = match Path::new(&shown.to_ascii_lowercase()).extension().and_then(|text| text.to_str()) {
+            Some("zip") => Kind::Zip,
+            Some("npy") => Kind::Npy,
+            _ => Kind::Zarr,
+        };
+        let folder = if kind == Kind::Zarr {
+            Place::new(location.clone(), &options)?
+        } else {
+            let name = || PathBuf::from(shown.rsplit('/').next().unwrap_or_default());
+            let mut path = local_path(&location).unwrap_or_else(name).into_os_string();
+            path.push(".partial");
+            let mut local = options.clone();
+            local.storage_options.0.clear();
+            Place::new(PathBuf::from(path).into(), &local)?
+        };
+        folder.require_writable()?;
+        Ok(Self { kind, location, options, folder })
+    }
+
+    pub(super) fn location(&self) -> &Location {
+        &self.location
+    }
+
+    pub(super) fn journal(&self) -> Journal<'_> {
+        Journal(&self.folder)
+    }
+
+    pub(super) fn scratch(&self, name: &str) -> Result<Place> {
+        self.folder.child(&format!("{FOLDER}/scratch/{name}"))
+    }
+
+    /// Where the chunks of the array at `path` go.
+    pub(super) fn place(&self, path: &str, metadata: &ArrayMetadata) -> Result<Place> {
+        if self.kind == Kind::Npy {
+            npy::open_to_fill(&self.data(), metadata, &self.folder)
+        } else {
+            self.node(path)
+        }
+    }
+
+    fn node(&self, path: &str) -> Result<Place> {
+        let root = if self.kind == Kind::Zarr { self.folder.clone() } else { self.folder.child(DATA)? };
+        if path.is_empty() { Ok(root) } else { root.child(path) }
+    }
+
+    fn partial(&self) -> PathBuf {
+        local_path(&self.folder.location).unwrap_or_default()
+    }
+
+    fn data(&self) -> PathBuf {
+        self.partial().join(DATA)
+    }
+
+    /// Fails if writing here could change the node at `source`.
+    pub(super) fn refuse_overlap(&self, source: &Place) -> Result<()> {
+        let nested = |a: &Path, b: &Path| a.starts_with(b) || b.starts_with(a);
+        let in_one_store = Arc::ptr_eq(&source.store, &self.folder.store)
+            && nested(Path::new(&source.prefix), Path::new(&self.folder.prefix));
+        let meets =
+            |target| identity(&source.location).zip(identity(target)).is_some_and(|(a, b)| nested(&a, &b));
+        if in_one_store || meets(&self.location) || meets(&self.folder.location) {
+            let (source, target) = (&source.location, &self.location);
+            return Err(Error::InvalidArgument(format!(
+                "the target {target} overlaps the source {source}: choose another"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Checks that a file in the target's place may be replaced.
+    pub(super) fn check_file(&self, overwrite: bool) -> Result<()> {
+        if self.kind == Kind::Zarr {
+            return Ok(());
+        }
+        let (store, key) = self.file()?;
+        let refuse = |why| Err(Error::AlreadyExists { location: format!("{}{why}", self.location) });
+        if local_path(&self.location).is_some_and(|path| path.is_dir()) {
+            return refuse(" (a folder)");
+        }
+        if store.open(&key)?.is_none() {
+            return Ok(());
+        }
+        let opens = || super::source::Source::open(self.location.clone(), &self.options)?.nodes();
+        match overwrite {
+            false => refuse(""),
+            true if opens().is_err() => refuse(" (a file that holds no array or group)"),
+            true => Ok(()),
+        }
+    }
+
+    /// The store that holds a `.zip` or `.npy` target, and its key there.
+    fn file(&self) -> Result<(Arc<dyn zarr_store::Store>, String)> {
+        npy::file(&self.location, &self.options)
+    }
+
+    /// Empties a folder that has no journal, if that is allowed.
+    pub(super) fn clear(&self, overwrite: bool) -> Result<()> {
+        node::clear(&self.folder, overwrite && self.kind == Kind::Zarr)
+    }
+
+    /// Makes what the parts write into. `root` is the first array.
+    pub(super) fn prepare(&self, root: Option<&ArrayMetadata>) -> Result<()> {
+        root.filter(|_| self.kind == Kind::Npy).map_or(Ok(()), |metadata| npy::create(&self.data(), metadata))
+    }
+
+    /// Lets readers see the result. It can be repeated.
+    pub(super) fn publish(&self, nodes: &[NewNode]) -> Result<()> {
+        if self.kind == Kind::Npy {
+            return self.move_npy();
+        }
+        self.folder.store.sweep(&self.folder.prefix)?;
+        for node in nodes.iter().rev() {
+            let place = self.node(&node.path)?;
+            node::publish(&place, &node.document)?;
+            if node.consolidated {
+                node::consolidate(&place, node.document.format())?;
+            }
+        }
+        if self.kind == Kind::Zip { self.write_zip() } else { Ok(()) }
+    }
+
+    pub(super) fn is_published(&self) -> Result<bool> {
+        if self.kind == Kind::Zarr {
+            return Ok(node::read(&self.folder)?.is_some());
+        }
+        let (store, key) = self.file()?;
+        Ok(store.open(&key)?.is_some())
+    }
+
+    fn move_npy(&self) -> Result<()> {
+        let Some(data) = self.folder.store.open(DATA)? else { return Ok(()) };
+        let (store, key) = self.file()?;
+        if let Some(path) = local_path(&self.location) {
+            std::fs::rename(self.data(), path).map_err(|source| Error::Io { key: key.clone(), source })?;
+        } else {
+            let (mut update, mut buffer) = (store.update(&key)?, Vec::new());
+            for start in (0..data.size()).step_by(8 << 20) {
+                buffer.clear();
+                data.read_append(start..data.size().min(start + (8 << 20)), &mut buffer)?;
+                update.write(&buffer)?;
+            }
+            update.commit(self.options.sync)?;
+        }
+        Ok(store.sync_folders(&[key])?)
+    }
+
+    #[cfg(feature = "zip")]
+    fn write_zip(&self) -> Result<()> {
+        let (data, url) = (zarr_store::FileStore::new(self.data()), self.location.url().unwrap_or_default());
+        Ok(zarr_store::write_zip(&data, &url, &self.options.storage_options.0, true).map(drop)?)
+    }
+
+    #[cfg(not(feature = "zip"))]
+    fn write_zip(&self) -> Result<()> {
+        self.require_supported()
+    }
+
+    pub(super) fn require_supported(&self) -> Result<()> {
+        let cause = match self.kind {
+            Kind::Zip if !cfg!(feature = "zip") => "this build has no `zip` feature",
+            Kind::Zip if self.location.url().is_none() => "a .zip target must be a path or a URL",
+            Kind::Zip | Kind::Npy if !self.file()?.0.traits().writable() => {
+                return Err(Error::ReadOnly { location: self.location.to_string() });
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::Unsupported { key: self.location.to_string(), cause: cause.to_owned() })
+    }
+
+    /// Removes all that is not the result.
+    pub(super) fn clean(&self) -> Result<()> {
+        if self.kind == Kind::Zarr {
+            return self.journal().remove();
+        }
+        self.journal().discard_rest()?;
+        self.folder.store.sweep("")?;
+        self.journal().remove()?;
+        std::fs::remove_dir(self.partial())
+            .map_err(|source| Error::Io { key: self.folder.location.to_string(), source })
+    }
+}
+
+/// The path of a location on this machine.
+pub(super) fn local_path(location: &Location) -> Option<PathBuf> {
+    use std::os::unix::ffi::OsStringExt;
+    let url = location.url()?;
+    match url.strip_prefix("file://") {
+        Some(path) => {
+            Some(std::ffi::OsString::from_vec(percent_encoding::percent_decode_str(path).collect()).into())
+        }
+        None => url.starts_with('/').then(|| url.into()),
+    }
+}
+
+/// A name that all spellings of a location share, whether or not it exists yet.
+fn identity(location: &Location) -> Option<PathBuf> {
+    let shown = location.to_string();
+    let Some(path) = local_path(location).or_else(|| shown.starts_with('/').then(|| shown.clone().into()))
+    else {
+        return location.url().map(|_| shown.into());
+    };
+    let mut resolved = PathBuf::new();
+    for name in path.components() {
+        if name == std::path::Component::ParentDir {
+            resolved.pop();
+        } else {
+            resolved.push(name);
+            resolved = resolved.canonicalize().unwrap_or(resolved);
+        }
+    }
+    Some(resolved)
+}

@@ -1,0 +1,121 @@
+//! Looking after stored data: how much there is, whether it is sound, and whether two copies agree.
+//!
+//! Each function takes an array, a group with all below it, or a `.npy` file. The cost follows
+//! what is stored, never the size of the grid.
+//!
+//! ```
+//! use zshard::inspect::Inspector;
+//! use zshard::{ArrayBuilder, DataType, Location, Options};
+//!
+//! let location = Location::memory();
+//! let array = ArrayBuilder::new(&[4, 4], DataType::UInt8).chunks(&[2, 2]).create(&location, &Options::new())?;
+//! array.write([0..2, 0..4], &zshard::ndarray::arr0(7u8))?;
+//!
+//! let inspector = Inspector::open(&location, &Options::new())?;
+//! assert_eq!(inspector.storage("")?.filled_chunks, 2);
+//! assert!(inspector.verify()?.damage.is_empty());
+//! # Ok::<(), zshard::Error>(())
+//! ```
+
+mod diff;
+mod shard;
+mod storage;
+mod verify;
+mod walk;
+
+use std::fmt;
+
+use zarr_meta::{Document, NodeKind};
+
+pub use self::diff::{Difference, Mismatch};
+pub use self::shard::{ShardChunk, ShardLayout};
+pub use self::storage::Storage;
+pub use self::verify::{Damage, Verification};
+use crate::convert::chunks::Chunks;
+use crate::convert::source::Source;
+use crate::engine::maintain;
+use crate::{Array, Location, Monitor, Options, Place, Result};
+
+/// Opens the array at `location`, or a `.npy` file as a read-only array.
+///
+/// # Errors
+/// As [`Array::open`].
+pub fn open_array(location: impl Into<Location>, options: &Options) -> Result<Array> {
+    Inspector::open(location, options)?.array("")
+}
+
+/// A hierarchy to inspect. Paths are relative to its root, whose own is empty.
+///
+/// It takes members from the store itself, and from consolidated metadata only where the store
+/// cannot be listed.
+pub struct Inspector {
+    source: Source,
+    monitor: Option<Monitor>,
+}
+
+impl Inspector {
+    /// Opens the store. Only a `.npy` file is read yet.
+    ///
+    /// # Errors
+    /// If the store cannot be opened, or a `.npy` file is not valid.
+    pub fn open(location: impl Into<Location>, options: &Options) -> Result<Self> {
+        Ok(Self { source: Source::open(location.into(), options)?, monitor: None })
+    }
+
+    /// Has `monitor` follow the work.
+    #[must_use]
+    pub fn monitored(self, monitor: Monitor) -> Self {
+        Self { monitor: Some(monitor), ..self }
+    }
+
+    /// Whether it is a `.npy` file, whose chunks are only a way to read it.
+    pub fn is_npy(&self) -> bool {
+        self.source.is_plain()
+    }
+
+    /// Every node with its path, each group before its members, as [`describe`](crate::describe) gives them.
+    ///
+    /// # Errors
+    /// If there is no node, or a document cannot be read.
+    pub fn nodes(&self) -> Result<Vec<(String, Document)>> {
+        self.source.nodes()
+    }
+
+    /// The array at `path`, read-only.
+    ///
+    /// # Errors
+    /// As [`Array::open`].
+    pub fn array(&self, path: &str) -> Result<Array> {
+        let Chunks { place, layout } = self.source.array_at(path)?;
+        Array::build(place, (*layout.metadata).clone(), false)
+    }
+
+    /// Removes dead bytes from every array, and what killed writers left. Gives the bytes freed.
+    ///
+    /// # Errors
+    /// If the store is read-only or fails, or an index is damaged.
+    pub fn compact(&self) -> Result<u64> {
+        let nodes = self.nodes()?;
+        let root = writable(self.source.place("")?);
+        root.require_writable()?;
+        let mut freed = root.store.sweep(&root.prefix)?;
+        for (path, document) in nodes.iter().filter(|(_, document)| document.kind() == NodeKind::Array) {
+            let Chunks { place, layout } = self.source.array(path, document)?;
+            freed += maintain::compact(
+                &Chunks { place: writable(place), layout }.call(self.monitor.as_ref(), true),
+            )?;
+        }
+        Ok(freed)
+    }
+}
+
+impl fmt::Debug for Inspector {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Inspector").field(&self.source.named.location).finish()
+    }
+}
+
+fn writable(mut place: Place) -> Place {
+    std::sync::Arc::make_mut(&mut place.options).writable = true;
+    place
+}

@@ -1,0 +1,221 @@
+//! Decoding all that is stored, and saying what is damaged.
+
+use std::ops::Range;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use shard_index::merge_ranges;
+use zarr_store::Shard;
+
+use super::Inspector;
+use super::walk::Walk;
+use crate::convert::chunks::{Cells, Chunks};
+use crate::convert::grid;
+use crate::engine::{Buffers, Call, Site, Workspace, lock, redo, sized};
+use crate::{Error, Result, node};
+
+/// The outcome of [`Inspector::verify`].
+#[derive(Debug, Clone, PartialEq, Eq, Default)]
+#[non_exhaustive]
+pub struct Verification {
+    /// The arrays that were decoded.
+    pub arrays: u64,
+    /// The stored chunks that decoded well.
+    pub chunks: u64,
+    /// One entry for each damaged key, sorted.
+    pub damage: Vec<Damage>,
+    /// The paths of arrays whose codecs have no checksum, so that a changed value may pass.
+    pub unchecked: Vec<String>,
+}
+
+/// A key that cannot be read as it should.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Damage {
+    /// The key, relative to the root.
+    pub key: String,
+    /// The first thing that is wrong with it.
+    pub cause: String,
+    /// A box around the elements that are lost; `None` for metadata.
+    pub region: Option<Vec<Range<u64>>>,
+    /// How many chunks are lost, if the rest of the shard can be read.
+    pub chunks: Option<u64>,
+}
+
+impl Inspector {
+    /// Decodes every stored chunk. Damage does not stop it.
+    ///
+    /// # Errors
+    /// If there is no node, the store cannot be listed, or the monitor stops it.
+    pub fn verify(&self) -> Result<Verification> {
+        self.verify_with(|_| {})
+    }
+
+    /// As [`verify`](Self::verify). Before it decodes, it tells `planned` about how many bytes
+    /// the monitor will hear of.
+    ///
+    /// # Errors
+    /// As [`verify`](Self::verify).
+    pub fn verify_with(&self, planned: impl FnOnce(u64)) -> Result<Verification> {
+        let Walk { arrays, damage, .. } = Walk::run(self)?;
+        let work = arrays.iter().map(|(_, array, cells)| cells.len().saturating_mul(shard_bytes(array)));
+        planned(work.fold(0, u64::saturating_add));
+
+        let mut outcome = Verification { arrays: arrays.len() as u64, damage, ..Verification::default() };
+        for (path, array, cells) in arrays {
+            self.verify_array(&array, &cells, &mut outcome)?;
+            outcome
+                .unchecked
+                .extend((!array.layout.pipeline.has_checksum() && cells.len() > 0).then_some(path));
+        }
+        outcome.damage.sort_by(|a, b| a.key.cmp(&b.key));
+        Ok(outcome)
+    }
+
+    fn verify_array(&self, array: &Chunks, cells: &Cells, outcome: &mut Verification) -> Result<()> {
+        let call = array.call(self.monitor.as_ref(), false);
+        let (sound, damage) = (AtomicU64::new(0), Mutex::new(Vec::new()));
+        cells.for_each(&call, |site| {
+            let key = self.relative(&site.key).to_owned();
+            match redo(&call.crew, || Check::run(array, &call, site)) {
+                Ok((good, faults)) => {
+                    sound.fetch_add(good, Relaxed);
+                    lock(&damage).extend(summarize(array, site, key, faults));
+                }
+                Err(error) => {
+                    let region =
+                        grid::cell_region(&array.layout.shards, &site.coords, &array.whole()).to_vec();
+                    lock(&damage).push((
+                        Damage { key, cause: cause(error)?, region: Some(region), chunks: None },
+                        None,
+                    ));
+                }
+            }
+            Ok(())
+        })?;
+        let (sound, damage) = (sound.into_inner(), std::mem::take(&mut *lock(&damage)));
+        // Accidents do not hit every chunk alike. A wrong type, shape or codec does.
+        let lost: u64 = damage.iter().filter_map(|(damage, _)| damage.chunks).sum();
+        if let Some((_, Some(shared))) = damage.first().filter(|_| sound == 0 && lost > 1)
+            && damage.iter().all(|(_, cause)| cause.as_ref() == Some(shared))
+        {
+            let key = self.relative(&node::array_key(&array.place, array.metadata())).to_owned();
+            let cause = format!("it may be wrong, since every chunk fails alike: {shared}");
+            outcome.damage.push(Damage { key, cause, region: None, chunks: None });
+        }
+        outcome.chunks += sound;
+        outcome.damage.extend(damage.into_iter().map(|(damage, _)| damage));
+        Ok(())
+    }
+}
+
+fn shard_bytes(array: &Chunks) -> u64 {
+    let edges = grid::largest_shard(array.metadata()).into_iter().zip(array.layout.shape());
+    grid::product(edges.map(|(edge, &length)| edge.min(length)))
+        .saturating_mul(array.layout.fill.len() as u64)
+}
+
+/// What an error says of its key, or the error itself if it is no key's fault.
+pub(super) fn cause(error: Error) -> Result<String> {
+    match error {
+        Error::Corrupt { cause, .. } | Error::Metadata { cause, .. } | Error::Unsupported { cause, .. } => {
+            Ok(cause)
+        }
+        Error::Io { source, .. } => Ok(source.to_string()),
+        error => Err(error),
+    }
+}
+
+/// A slot, and what is wrong with it.
+type Fault = (usize, String);
+
+/// The damage to one key, and the cause if all its faults have the same.
+fn summarize(
+    array: &Chunks,
+    site: &Site,
+    key: String,
+    mut faults: Vec<Fault>,
+) -> Option<(Damage, Option<String>)> {
+    faults.sort_unstable();
+    let (slot, first) = faults.first()?;
+    let regions = faults
+        .iter()
+        .map(|(slot, _)| grid::cell_region(&array.layout.chunks, &site.chunk(*slot), &array.whole()));
+    let region = regions
+        .reduce(|a, b| a.iter().zip(&b).map(|(a, b)| a.start.min(b.start)..a.end.max(b.end)).collect())?;
+    let cause =
+        if site.format.is_some() { format!("chunk {:?}: {first}", site.chunk(*slot)) } else { first.clone() };
+    let shared = faults.iter().all(|(_, cause)| cause == first).then(|| first.clone());
+    Some((Damage { key, cause, region: Some(region.to_vec()), chunks: Some(faults.len() as u64) }, shared))
+}
+
+/// The check of one shard.
+struct Check<'a> {
+    array: &'a Chunks,
+    call: &'a Call<'a>,
+    site: &'a Site,
+    shard: Shard,
+    faults: Mutex<Vec<Fault>>,
+}
+
+impl<'a> Check<'a> {
+    /// Gives how many chunks are sound, and the faults of the others.
+    fn run(array: &'a Chunks, call: &'a Call<'a>, site: &'a Site) -> Result<(u64, Vec<Fault>)> {
+        let Some(shard) = call.open(site, false)? else { return Ok((0, Vec::new())) };
+        let check = Self { array, call, site, shard, faults: Mutex::default() };
+        let ranges = check.entries()?;
+        let bad_entries = lock(&check.faults).len();
+        let (mut jobs, mut rest) = (Vec::new(), &ranges[..]);
+        let stored = ranges.iter().map(|(_, range)| range.clone());
+        for (window, count) in merge_ranges(stored, call.traits.max_gap(), call.traits.batch_bytes()) {
+            jobs.extend(rest.split_off(..count).map(|chunks| (window, chunks)));
+        }
+        let cost = call.cost(ranges.len() / jobs.len().max(1) * site.chunk_bytes);
+        call.crew.for_each(jobs.len(), cost, |job| check.decode(jobs[job].0.clone(), jobs[job].1))?;
+        call.crew.report((shard_bytes(array) as usize).saturating_sub(ranges.len() * site.chunk_bytes))?;
+        let faults = std::mem::take(&mut *lock(&check.faults));
+        Ok(((ranges.len() + bad_entries - faults.len()) as u64, faults))
+    }
+
+    /// The slots whose entries make sense, in the order of their bytes.
+    fn entries(&self) -> Result<Vec<(usize, Range<u64>)>> {
+        let Self { call, site, .. } = *self;
+        let limit = call.layout.pipeline.max_encoded_len(&site.chunk_shape).unwrap_or(u64::MAX);
+        let mut ranges = Vec::new();
+        for slot in 0..site.slots() {
+            match self.shard.get(slot) {
+                Ok(Some(range)) if range.end - range.start > limit => {
+                    let cause = format!("it has too many stored bytes for a chunk of {}", site.chunk_bytes);
+                    lock(&self.faults).push((slot, cause));
+                }
+                Ok(range) => ranges.extend(range.map(|range| (slot, range))),
+                Err(error) => lock(&self.faults).push((slot, cause(error.into())?)),
+            }
+        }
+        ranges.sort_by_key(|(_, range)| range.start);
+        Ok(ranges)
+    }
+
+    fn decode(&self, window: Range<u64>, chunks: &[(usize, Range<u64>)]) -> Result<()> {
+        let Self { array, call, site, .. } = *self;
+        let mut workspace = Workspace::take();
+        let Buffers { fetched, decoded, scratch, .. } = &mut *workspace;
+        let decoded = sized(decoded, site.chunk_bytes)?;
+        fetched.clear();
+        call.io(|| self.shard.read_append(window.clone(), fetched))?;
+        for (slot, range) in chunks {
+            let bytes = &fetched[(range.start - window.start) as usize..(range.end - window.start) as usize];
+            let outcome = array.layout.pipeline.decode(
+                &site.chunk_shape,
+                bytes,
+                decoded,
+                scratch,
+                array.heap().as_ref(),
+            );
+            if let Err(error) = outcome {
+                lock(&self.faults).push((*slot, cause(Error::codec(&site.key, error))?));
+            }
+        }
+        call.crew.report(chunks.len() * site.chunk_bytes)
+    }
+}
