@@ -82,7 +82,7 @@ def test_every_kind_of_path_opens(tmp_path, monkeypatch):
 def test_a_large_array_gets_hundreds_of_chunks_a_shard():
     array = zshard.create(shape=(512, 2048, 2048), dtype="uint16")
     assert 100 <= math.prod(array.shards) // math.prod(array.chunks) < 10_000
-    small = zshard.create(shape=(512, 2048, 2048), dtype="uint16", chunk_bytes=1 << 10, shard_bytes=1 << 19)
+    small = zshard.create(shape=(512, 2048, 2048), dtype="uint16", chunk_bytes=1 << 10, shard_bytes="512KiB")
     assert (math.prod(small.chunks) * 2, math.prod(small.shards) * 2) == (1 << 10, 1 << 19)
     assert zshard.create(shape=100, shards=None).shards is None
 

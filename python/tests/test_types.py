@@ -38,7 +38,10 @@ def test_types_read_back_in_zarr_python(path, layout, values):
     array = zshard.create(path, 7, values.dtype, fill_value=values[2], **layout)
     array[4::-1] = values[::-1]
     expected = values[[0, 1, 2, 3, 4, 2, 2]]
-    assert_same(zarr.open_array(path)[...], expected)
+    # zarr-python 3.1 lacks v3's `struct`, and fails on a shard of raw bytes.
+    lacking = array.zarr_format == 3 if values.dtype.names else values.dtype.kind == "V" and array.shards
+    if not (lacking and zarr.__version__.startswith("3.1.")):
+        assert_same(zarr.open_array(path)[...], expected)
     assert array.append(values) == slice(7, 12)
     array = zshard.open(path)
     assert_same(array[...], np.concatenate([expected, values]))

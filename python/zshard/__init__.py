@@ -4,6 +4,7 @@
 """
 
 from zshard._attributes import Attributes
+from zshard._convert import convert
 from zshard._native import (
     Array,
     ConflictError,
@@ -30,6 +31,7 @@ __all__ = [
     "Slice",
     "UnsupportedError",
     "__version__",
+    "convert",
     "create",
     "create_group",
     "morton_order",

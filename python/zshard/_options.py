@@ -26,8 +26,8 @@ class Options(TypedDict, total=False):
     write_mode: Literal["replace", "append"]
     sync: bool
     threads: int | None
-    cache_bytes: int
-    batch_bytes: int
+    cache_bytes: int | str
+    batch_bytes: int | str
     write_empty_chunks: bool
     read_missing_chunks: bool
     use_consolidated: bool
@@ -39,8 +39,8 @@ class Layout(TypedDict, total=False):
 
     chunks: Lengths | Literal["auto"]
     shards: Lengths | Literal["auto"] | None
-    chunk_bytes: int
-    shard_bytes: int
+    chunk_bytes: int | str
+    shard_bytes: int | str
     compressor: str | Mapping[str, Any] | Codec | None
     codecs: Sequence[str | Mapping[str, Any] | Codec]
     fill_value: Any

@@ -4,7 +4,7 @@ use pyo3::conversion::FromPyObjectOwned;
 use pyo3::exceptions::{PyOverflowError, PyTypeError};
 use pyo3::prelude::*;
 
-use crate::error::invalid;
+use crate::error::{exception, invalid};
 
 /// A sequence of lengths, or one length for a single axis.
 pub(crate) fn parse<'py, T: FromPyObjectOwned<'py>>(
@@ -21,7 +21,12 @@ pub(crate) fn parse<'py, T: FromPyObjectOwned<'py>>(
     })
 }
 
-/// A number of bytes.
-pub(crate) fn bytes<'py, T: FromPyObjectOwned<'py>>(name: &str, value: &Bound<'py, PyAny>) -> PyResult<T> {
-    value.extract().map_err(|_| invalid(format!("{name} must be a number of bytes, not {value:?}")))
+/// A number of bytes, or text such as `256MiB`.
+pub(crate) fn bytes(name: &str, value: &Bound<'_, PyAny>) -> PyResult<u64> {
+    match value.extract() {
+        Ok(text) => zshard::parse_size(text).map_err(exception),
+        Err(_) => {
+            value.extract().map_err(|_| invalid(format!("{name} must be a number of bytes, not {value:?}")))
+        }
+    }
 }

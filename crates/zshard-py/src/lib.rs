@@ -7,6 +7,7 @@ mod batch;
 mod buffer;
 mod builder;
 mod call;
+mod convert;
 mod dtype;
 mod error;
 mod index;
@@ -20,7 +21,15 @@ mod slice;
 mod transfer;
 mod variable;
 
+use std::ffi::OsString;
+
 use pyo3::prelude::*;
+
+/// Runs the `zshard` command, and returns its exit status.
+#[pyfunction]
+fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
+    py.detach(|| zshard_cli::run(arguments))
+}
 
 #[pymodule(gil_used = true)]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
@@ -32,13 +41,16 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<array::Array>()?;
     module.add_class::<array::Indexer>()?;
     module.add_class::<batch::Batch>()?;
+    module.add_class::<convert::Conversion>()?;
     module.add_class::<node::Group>()?;
     module.add_class::<pipeline::Source>()?;
     module.add_class::<shard::ShardIndex>()?;
     module.add_class::<slice::Slice>()?;
+    module.add_function(wrap_pyfunction!(convert::convert, module)?)?;
     module.add_function(wrap_pyfunction!(node::open, module)?)?;
     module.add_function(wrap_pyfunction!(node::create_array, module)?)?;
     module.add_function(wrap_pyfunction!(node::create_group, module)?)?;
     module.add_function(wrap_pyfunction!(shard::morton_order, module)?)?;
+    module.add_function(wrap_pyfunction!(run_command, module)?)?;
     Ok(())
 }

@@ -90,7 +90,7 @@ fn parse_mode(mode: &Bound<'_, PyAny>) -> PyResult<bool> {
 fn set(options: Options, name: &str, value: &Bound<'_, PyAny>) -> PyResult<Options> {
     let wrong = |expected| PyValueError::new_err(format!("{name} must be {expected}, not {value:?}"));
     let flag = || value.extract::<bool>().map_err(|_| wrong("True or False"));
-    let bytes = || lengths::bytes(name, value);
+    let bytes = || lengths::bytes(name, value).map(|bytes| usize::try_from(bytes).unwrap_or(usize::MAX));
     Ok(match name {
         "write_mode" => options.write_mode(match value.extract() {
             Ok("replace") => WriteMode::Replace,

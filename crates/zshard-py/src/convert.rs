@@ -1,0 +1,128 @@
+//! Converting datasets, at once or in parts that a cluster can share.
+
+use std::collections::BTreeMap;
+
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::{IntoPyDict, PyDict, PyMapping};
+use zshard::{ConvertOptions, Location, Method};
+
+use crate::error::invalid;
+use crate::node::location;
+use crate::settings::Settings;
+use crate::{call, json, lengths};
+
+/// How each array was copied, by its path.
+type Methods = BTreeMap<String, String>;
+
+#[pyfunction]
+pub(crate) fn convert(
+    source: &Bound<'_, PyAny>,
+    target: &Bound<'_, PyAny>,
+    options: &Bound<'_, PyDict>,
+) -> PyResult<Methods> {
+    start(source, target, options, zshard::convert).map(|arrays| methods(&arrays))
+}
+
+/// A conversion under way. Its stages run in order, and the parts of a stage in any order and any process.
+#[pyclass(module = "zshard._native", frozen)]
+pub(crate) struct Conversion(zshard::Conversion);
+
+#[pymethods]
+impl Conversion {
+    /// Plans a conversion and claims its target, or takes up an unfinished one.
+    #[staticmethod]
+    fn begin(
+        source: &Bound<'_, PyAny>,
+        target: &Bound<'_, PyAny>,
+        options: &Bound<'_, PyDict>,
+    ) -> PyResult<Self> {
+        start(source, target, options, zshard::Conversion::begin).map(Self)
+    }
+
+    /// Joins a conversion that has begun.
+    #[staticmethod]
+    fn open(
+        source: &Bound<'_, PyAny>,
+        target: &Bound<'_, PyAny>,
+        options: &Bound<'_, PyDict>,
+    ) -> PyResult<Self> {
+        start(source, target, options, zshard::Conversion::open).map(Self)
+    }
+
+    /// How many parts each stage has.
+    fn stages(&self) -> Vec<u64> {
+        self.0.stages()
+    }
+
+    /// Runs one part, unless it is done.
+    fn run(&self, py: Python<'_>, stage: usize, part: u64) -> PyResult<()> {
+        call::run(py, || self.0.run(stage, part))
+    }
+
+    /// Stores the target's metadata, and returns what `zshard.convert` does.
+    fn finish(&self, py: Python<'_>) -> PyResult<Methods> {
+        call::run(py, || self.0.finish()).map(|()| methods(self.0.arrays()))
+    }
+}
+
+fn methods(arrays: &[(String, Method)]) -> Methods {
+    arrays.iter().map(|(path, method)| (path.clone(), method.to_string())).collect()
+}
+
+fn start<T: Send>(
+    source: &Bound<'_, PyAny>,
+    target: &Bound<'_, PyAny>,
+    keywords: &Bound<'_, PyDict>,
+    function: fn(Location, Location, &ConvertOptions) -> zshard::Result<T>,
+) -> PyResult<T> {
+    let options = ConvertOptions::new()
+        .monitor(call::monitor())
+        .source_options(side(keywords, "source_storage_options")?)
+        .target_options(side(keywords, "target_storage_options")?);
+    let options =
+        keywords.iter().try_fold(options, |options, (name, value)| set(options, name.extract()?, &value))?;
+    let (source, target) = (location(source)?, location(target)?);
+    call::run(keywords.py(), || function(source, target, &options))
+}
+
+/// The options of the side whose storage options are under the keyword `storage`.
+fn side(keywords: &Bound<'_, PyDict>, storage: &str) -> PyResult<zshard::Options> {
+    let own = [("storage_options", keywords.get_item(storage)?)].into_py_dict(keywords.py())?;
+    for name in ["threads", "sync"] {
+        keywords.get_item(name)?.map(|value| own.set_item(name, value)).transpose()?;
+    }
+    Ok(Settings::new(&own)?.options)
+}
+
+fn set(options: ConvertOptions, name: &str, value: &Bound<'_, PyAny>) -> PyResult<ConvertOptions> {
+    Ok(match (name, value.extract::<&str>().ok()) {
+        ("threads" | "sync" | "source_storage_options" | "target_storage_options", _) => options,
+        ("chunks" | "shards", Some("auto")) => options,
+        ("chunks", _) if value.is_instance_of::<PyMapping>() => {
+            let items: Vec<(String, i64)> = value.cast::<PyMapping>()?.items()?.extract()?;
+            let named = items.into_iter().map(|(axis, len)| Ok((axis, length(name, len)?)));
+            options.named_chunks(named.collect::<PyResult<Vec<_>>>()?)
+        }
+        ("chunks", _) => options.chunks(&shape(name, value)?),
+        ("shards", _) if value.is_none() => options.unsharded(),
+        ("shards", _) => options.shards(&shape(name, value)?),
+        ("shard_bytes", _) => options.shard_bytes(lengths::bytes(name, value)?),
+        ("compressor", _) => options.compressor(value.extract::<Option<&str>>()?.unwrap_or("none")),
+        ("zarr_format", _) => options.format(json::format(value)?),
+        ("memory", _) => options.memory(lengths::bytes(name, value)?),
+        ("overwrite", _) => options.overwrite(value.extract()?),
+        _ => return Err(PyTypeError::new_err(format!("unexpected keyword argument {name:?}"))),
+    })
+}
+
+fn shape(name: &str, value: &Bound<'_, PyAny>) -> PyResult<Vec<u64>> {
+    lengths::parse(name, value)?.into_iter().map(|len| length(name, len)).collect()
+}
+
+fn length(name: &str, len: i64) -> PyResult<u64> {
+    match len {
+        -1 => Ok(ConvertOptions::WHOLE_AXIS),
+        _ => len.try_into().map_err(|_| invalid(format!("{name} has the length {len}; -1 is a whole axis"))),
+    }
+}
