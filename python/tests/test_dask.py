@@ -132,20 +132,26 @@ def test_convert_on_a_cluster(client, tmp_path, monkeypatch, layout):
     assert_same(zshard.open("new/a")[...], VALUES)
 
 
-def test_convert_resumes(tmp_path):
+def test_convert_resumes(tmp_path, monkeypatch):
     old, new = tmp_path / "old", tmp_path / "new"
     zshard.create(old, data=VALUES, chunks=(4, 8), shards=None)
-    chunk = old / "c/12/8"
-    good = chunk.read_bytes()
-    chunk.write_bytes(b"damaged")
-    options = {"shards": (16, 32), "compressor": "gzip"}
-    with pytest.raises(zshard.CorruptError, match="c/12/8"):
-        zshard.dask.convert(old, new, **options)
+    run_parts = zshard.dask._run_parts
+
+    def run_and_fail(*arguments):
+        run_parts(*arguments)
+        raise ConnectionError
+
+    with monkeypatch.context() as patch, dask.config.set(scheduler="sync"):
+        patch.setattr(zshard.dask, "_run_parts", run_and_fail)
+        with pytest.raises(ConnectionError):
+            zshard.dask.convert(old, new, shards=(16, 32))
     with pytest.raises(FileNotFoundError):
         zshard.open(new)
-    chunk.write_bytes(good)
-    zshard.dask.convert(old, new, **options)
+    done = {shard: shard.stat().st_mtime_ns for shard in new.glob("c/*/*")}
+    zshard.dask.convert(old, new, shards=(16, 32))
     assert_same(zshard.open(new)[...], VALUES)
+    assert done
+    assert done == {shard: shard.stat().st_mtime_ns for shard in done}
 
 
 def test_zarrperf_on_a_scheduler(client, tmp_path):

@@ -53,7 +53,7 @@ class Pipeline(BatchedCodecPipeline):
 
     async def write(self, batch_info: Iterable[Any], value: Any, drop_axes: tuple[int, ...] = ()) -> None:
         batch = list(batch_info)
-        if not (self._route and batch and (found := await self._route.find(batch, drop_axes))):
+        if not (self._route and batch and (found := await self._route.find(batch, drop_axes, writes=True))):
             return await super().write(batch, value, drop_axes)
         engine, key = found
         await engine.write(batch, key, value.as_ndarray_like())

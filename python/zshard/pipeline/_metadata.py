@@ -22,9 +22,6 @@ def document(metadata: Any) -> dict[str, Any]:
     for part in _parts(metadata):
         if type(part).__module__.partition(".")[0] not in ("zarr", "numcodecs"):
             raise UnsupportedError(f"{type(part).__module__}.{type(part).__name__} is not part of zarr")
-        # Only the codec's object holds this wish, not the document.
-        if (order := getattr(part, "subchunk_write_order", "morton")) not in ("morton", "unordered"):
-            raise UnsupportedError(f"zshard writes the chunks of a shard in Morton order, not {order}")
     # zarr warns each time it spells a type that has no specification. Filters are global: touch them rarely.
     is_number = metadata.dtype.to_native_dtype().kind in "biufc"
     with contextlib.nullcontext() if is_number else warnings.catch_warnings(action="ignore"):
@@ -32,6 +29,12 @@ def document(metadata: Any) -> dict[str, Any]:
             return {**metadata.to_dict(), "attributes": {}}
         # The dictionary of v2 metadata is not JSON yet.
         return dict(json.loads(metadata.to_buffer_dict(cpu.buffer_prototype)[".zarray"].to_bytes()))
+
+
+def wants_another_order(metadata: Any) -> bool:
+    """Whether a shard's chunks must not be written in Morton order. The document does not say."""
+    orders = {getattr(part, "subchunk_write_order", "morton") for part in _parts(metadata)}
+    return not orders <= {"morton", "unordered"}
 
 
 def _parts(metadata: Any) -> list[Any]:

@@ -14,7 +14,7 @@ from zshard._native import UnsupportedError
 from zshard.pipeline._batch import Batch, DeclinedError, Key, assemble
 from zshard.pipeline._engine import Engine
 from zshard.pipeline._grid import grid_of
-from zshard.pipeline._metadata import document
+from zshard.pipeline._metadata import document, wants_another_order
 
 calls: collections.Counter[str] = collections.Counter()
 
@@ -32,9 +32,13 @@ class Route:
     def __reduce__(self) -> tuple[Any, ...]:
         return Route, (self._metadata, self._options)
 
-    async def find(self, batch: Batch, drop_axes: tuple[int, ...]) -> tuple[Engine, Key] | None:
+    async def find(
+        self, batch: Batch, drop_axes: tuple[int, ...], *, writes: bool = False
+    ) -> tuple[Engine, Key] | None:
         """The engine and what to ask of it, or None to leave the batch to zarr."""
         try:
+            if writes and wants_another_order(self._metadata):
+                raise DeclinedError("subchunk_write_order is not Morton order")
             engine = await self._engine_for(batch)
             key = assemble(batch, engine.grid, drop_axes)
         except DeclinedError as reason:
