@@ -9,6 +9,8 @@ mod route;
 mod selection;
 mod slice;
 mod split;
+#[cfg(target_arch = "x86_64")]
+mod stream;
 mod transfer;
 mod view;
 

@@ -50,8 +50,13 @@ impl Piece<'_, '_> {
         route.for_each_start(|in_chunk, in_view| {
             // SAFETY: see the module's docs; `to` is exclusive, so the two sides are distinct.
             unsafe {
-                kernel::copy(chunks.as_ptr().add(in_chunk), view.first.offset(in_view), run, &route.dims)
-            };
+                let (src, dst) = (chunks.as_ptr().add(in_chunk), view.first.offset(in_view));
+                #[cfg(target_arch = "x86_64")]
+                if !route.is_listed() && crate::stream::try_copy(src, dst, run, &route.dims, view) {
+                    return;
+                }
+                kernel::copy(src, dst, run, &route.dims);
+            }
         });
     }
 

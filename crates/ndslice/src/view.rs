@@ -228,6 +228,16 @@ impl<'a> ViewMut<'a> {
         Raw::new(first, item_size, shape, strides)?.disjoint().map(Self::of)
     }
 
+    /// The elements as one slice, if they lie in C order without gaps.
+    pub fn as_dense(&mut self) -> Option<&mut [u8]> {
+        let Raw { first, item_size, shape, strides } = &self.raw;
+        let len = shape.iter().zip(strides).rev().try_fold(*item_size, |len, (&length, &stride)| {
+            (length == 1 || (length > 0 && stride == len as isize)).then(|| len * length)
+        })?;
+        // SAFETY: these bytes are exactly the view's elements, which `self` lends exclusively.
+        Some(unsafe { std::slice::from_raw_parts_mut(*first, len) })
+    }
+
     /// Another handle on the same elements, so that threads can fill different pieces.
     ///
     /// # Safety

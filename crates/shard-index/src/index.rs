@@ -77,6 +77,11 @@ impl ShardIndex {
         &self.bytes
     }
 
+    /// The index as it is stored, in the vector that [`parse`](Self::parse) was given.
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.bytes
+    }
+
     /// Where the chunk in `slot` lies in the shard, or `None` if it is not stored.
     #[inline]
     pub fn get(&self, slot: usize) -> Result<Option<Range<u64>>> {

@@ -59,6 +59,7 @@ impl IndexCache {
         let mut entries = lock(self.entries.get());
         if let Some(old) = entries.by_key.pop(key) {
             entries.bytes -= old.cost(key);
+            recycle(old);
         }
         let Some(entry) = entry.filter(|new| new.version.is_some() && new.cost(key) <= self.max_bytes) else {
             return;
@@ -69,6 +70,7 @@ impl IndexCache {
             && let Some((key, oldest)) = entries.by_key.pop_lru()
         {
             entries.bytes -= oldest.cost(&key);
+            recycle(oldest);
         }
     }
 }
@@ -85,6 +87,20 @@ impl Indexed {
 
     fn cost(&self, key: &str) -> usize {
         self.bytes + key.len() + ENTRY_OVERHEAD
+    }
+}
+
+fn recycle(entry: Arc<Indexed>) {
+    if let Some(unused) = Arc::into_inner(entry) {
+        crate::spare::keep(unused.index.into_bytes());
+    }
+}
+
+impl Drop for Entries {
+    fn drop(&mut self) {
+        while let Some((_, entry)) = self.by_key.pop_lru() {
+            recycle(entry);
+        }
     }
 }
 

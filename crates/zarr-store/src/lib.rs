@@ -16,6 +16,7 @@ mod process;
 #[cfg(feature = "remote")]
 mod remote;
 mod shard;
+mod spare;
 mod store;
 mod traits;
 mod watched;

@@ -162,7 +162,7 @@ fn index_len(key: &str, format: IndexFormat, grid: &[usize]) -> Result<u64> {
 fn read_index(object: &dyn Object, key: &str, format: IndexFormat, grid: &[usize]) -> Result<Indexed> {
     let (length, size) = (index_len(key, format, grid)?, object.size());
     let range = format.index_range(grid, size).map_err(|cause| Error::corrupt(key, cause))?;
-    let mut bytes = Vec::new();
+    let mut bytes = crate::spare::take(length as usize);
     object.read_append(range, &mut bytes)?;
     let index = ShardIndex::parse(format, grid, bytes, size).map_err(|cause| Error::corrupt(key, cause))?;
     Ok(Indexed::new(index, length as usize, object.version()))

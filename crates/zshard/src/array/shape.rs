@@ -34,8 +34,9 @@ impl Array {
         })?;
         self.adopt(&mut held, metadata.clone())?;
         if shape.iter().zip(&before).any(|(new, old)| new < old) {
-            metadata =
-                node::update_array(&self.place(), |now| self.clear(now.clone(), |axis| shape[axis] < before[axis]))?;
+            metadata = node::update_array(&self.place(), |now| {
+                self.clear(now.clone(), |axis| shape[axis] < before[axis])
+            })?;
         }
         self.adopt(&mut held, metadata)
     }

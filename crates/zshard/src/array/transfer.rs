@@ -5,7 +5,7 @@ use ndslice::{Selection, View, ViewMut};
 use zarr_codecs::Heap;
 
 use super::Array;
-use crate::engine::{read, write};
+use crate::engine::{pages, read, write};
 use crate::{Element, Error, Result};
 
 impl Array {
@@ -18,7 +18,7 @@ impl Array {
         let shape = in_memory(&selection.shape(metadata.shape())?)?;
         let heap = crate::element::heap_for::<T>(&metadata)?;
         let count = shape.iter().try_fold(1usize, |count, &length| count.checked_mul(length));
-        let mut stored = read::allocate::<T::Stored>(count.unwrap_or(usize::MAX))?;
+        let mut stored = pages::allocate::<T::Stored>(count.unwrap_or(usize::MAX))?;
         let view = ViewMut::new(bytemuck::cast_slice_mut(&mut stored), size_of::<T::Stored>(), &shape)?;
         self.read_views(&mut [(selection, view)], heap.as_ref())?;
         ArrayD::from_shape_vec(shape, T::from_stored(stored, heap.as_ref())?)

@@ -1,25 +1,22 @@
 //! The threads of one call.
 //!
-//! They are started when a loop has work to spare and end with it, so nothing is inherited across
-//! a `fork`, and a small call costs no thread at all. Loops nest: a thread that runs out of shards
-//! frees its place, and whoever is still inside a shard starts a helper for that shard's chunks.
+//! A loop borrows them from the pool when it has work to spare, so a small call stays on its own
+//! thread. Loops nest: a thread that runs out of shards frees its place, and whoever is still
+//! inside a shard invites a helper for that shard's chunks.
+//!
 //! A waiting thread never takes on other work, as it would in a work-stealing pool: it may hold
 //! one shard's lock, and waiting for a second could deadlock with another process.
 
 use std::sync::Mutex;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicUsize};
-use std::thread::{self, Scope, Thread};
-use std::time::Duration;
 
+use super::pool::Team;
 use super::sync::{Gate, lock};
 use crate::{Error, Monitor, Result};
 
-/// Work, in decoded bytes, that pays for starting a thread.
-pub(crate) const WORTH_A_THREAD: usize = 128 << 10;
-
-/// How often a waiting thread asks the monitor whether to go on.
-const POLL: Duration = Duration::from_millis(50);
+/// Work, in decoded bytes, that pays for waking a thread.
+pub(crate) const WORTH_A_THREAD: usize = 64 << 10;
 
 pub(crate) struct Crew {
     threads: usize,
@@ -81,12 +78,9 @@ impl Crew {
     }
 
     fn share(&self, count: usize, cost: usize, task: &(dyn Fn(usize) -> Result<()> + Sync)) -> Result<()> {
-        let (next, helpers, failure) = (AtomicUsize::new(0), AtomicUsize::new(0), Mutex::new(None));
-        let shared = Loop { crew: self, task, count, cost, next, helpers, failure, owner: thread::current() };
-        thread::scope(|scope| {
-            shared.work(scope);
-            shared.await_helpers();
-        });
+        let shared =
+            Loop { crew: self, task, count, cost, next: AtomicUsize::new(0), failure: Mutex::new(None) };
+        Team::scope(self.gate.is_none(), &|team| shared.help(team), |team| shared.lead(team));
         lock(&shared.failure).take().map_or(Ok(()), Err)
     }
 }
@@ -97,17 +91,39 @@ struct Loop<'a> {
     count: usize,
     cost: usize,
     next: AtomicUsize,
-    helpers: AtomicUsize,
     failure: Mutex<Option<Error>>,
-    owner: Thread,
 }
 
 impl Loop<'_> {
-    fn work<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>) {
+    fn lead(&self, team: &Team) {
+        let crew = self.crew;
+        self.work(team);
+        if team.is_alone() {
+            return;
+        }
+        // Its own place is free too, while it waits.
+        crew.places.fetch_add(team.withdraw() as isize + 1, Relaxed);
+        crew.blocking(|| team.wait(|| crew.report(0).unwrap_or_else(|error| self.fail(error))));
+        crew.places.fetch_sub(1, Relaxed);
+    }
+
+    fn help(&self, team: &Team) {
+        let Crew { places, gate, .. } = self.crew;
+        gate.iter().for_each(Gate::enter);
+        let _gone = Finally(|| {
+            gate.iter().for_each(Gate::leave);
+            places.fetch_add(1, Relaxed);
+        });
+        self.work(team);
+    }
+
+    fn work(&self, team: &Team) {
+        let take_place =
+            || self.crew.places.fetch_update(Relaxed, Relaxed, |free| (free > 0).then(|| free - 1));
         while let Ok(number) = self.next.fetch_update(Relaxed, Relaxed, |n| (n < self.count).then_some(n + 1))
         {
-            if (self.count - number - 1).saturating_mul(self.cost) >= WORTH_A_THREAD {
-                self.hire(scope);
+            if (self.count - number - 1).saturating_mul(self.cost) >= WORTH_A_THREAD && take_place().is_ok() {
+                team.invite();
             }
             if let Err(error) = (self.task)(number).and_then(|()| self.crew.report(0)) {
                 self.fail(error);
@@ -115,46 +131,9 @@ impl Loop<'_> {
         }
     }
 
-    fn hire<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>) {
-        let Crew { places, gate, .. } = self.crew;
-        if places.fetch_update(Relaxed, Relaxed, |free| (free > 0).then(|| free - 1)).is_err() {
-            return;
-        }
-        self.helpers.fetch_add(1, Relaxed);
-        let gone = Finally(move || {
-            places.fetch_add(1, Relaxed);
-            if self.helpers.fetch_sub(1, AcqRel) == 1 {
-                self.owner.unpark();
-            }
-        });
-        // If the system refuses a thread, the loop is merely slower.
-        _ = thread::Builder::new().spawn_scoped(scope, move || {
-            let _gone = gone;
-            gate.iter().for_each(Gate::enter);
-            let _left = Finally(|| gate.iter().for_each(Gate::leave));
-            self.work(scope);
-        });
-    }
-
-    fn await_helpers(&self) {
-        if self.helpers.load(Acquire) == 0 {
-            return;
-        }
-        self.crew.places.fetch_add(1, Relaxed);
-        self.crew.blocking(|| {
-            while self.helpers.load(Acquire) > 0 {
-                thread::park_timeout(POLL);
-                if let Err(error) = self.crew.report(0) {
-                    self.fail(error);
-                }
-            }
-        });
-        self.crew.places.fetch_sub(1, Relaxed);
-    }
-
     /// Keeps the first real error: jobs that only followed a failed one report `Cancelled`.
     fn fail(&self, error: Error) {
-        self.next.store(self.count, Release);
+        self.next.store(self.count, Relaxed);
         let mut failure = lock(&self.failure);
         if matches!(*failure, None | Some(Error::Cancelled)) {
             *failure = Some(error);

@@ -15,6 +15,10 @@ const SMALL_CHUNK: usize = 16 << 10;
 /// The decoded bytes of a job, unless that would leave threads idle.
 const JOB_BYTES: usize = 1 << 20;
 
+/// The adjacent bytes of the output that a row of chunks should fill, and the most that it may hold.
+const ROW_WIDTH: usize = 512;
+const ROW_BYTES: usize = 4 << 20;
+
 /// The stored bytes of one local read of small chunks: they stay in the cache until decoded.
 const LOCAL_WINDOW: u64 = 256 << 10;
 
@@ -42,6 +46,13 @@ pub(super) struct Job {
 
 pub(super) type Jobs = SmallVec<[Job; 1]>;
 
+/// How many neighbouring chunks to decode before scattering them together: enough for long stores,
+/// while they stay in the cache.
+pub(super) fn row(site: &Site) -> usize {
+    let lines: usize = site.chunk_shape.iter().rev().skip(1).product();
+    ROW_WIDTH.div_ceil(site.chunk_bytes / lines).min(ROW_BYTES / site.chunk_bytes).max(1)
+}
+
 /// Orders `wants` and cuts them into jobs. Within a job they follow the slots, so that uses of one
 /// chunk are adjacent and neighbours can be scattered as a row.
 pub(super) fn jobs(call: &Call<'_>, site: &Site, wants: &mut [Want]) -> Jobs {
@@ -59,7 +70,9 @@ pub(super) fn jobs(call: &Call<'_>, site: &Site, wants: &mut [Want]) -> Jobs {
         return jobs;
     }
     wants.sort_unstable_by_key(by_slot);
-    let count = (JOB_BYTES / site.chunk_bytes).min(wants.len() / (8 * call.crew.threads())).max(1);
+    // Whole rows, unless that would leave threads idle.
+    let share = (wants.len() / (4 * call.crew.threads())).max(1);
+    let count = (JOB_BYTES / site.chunk_bytes).next_multiple_of(row(site)).max(row(site)).min(share);
     while first < wants.len() {
         let mut end = (first + count).min(wants.len());
         while end < wants.len() && wants[end].used.slot == wants[end - 1].used.slot {

@@ -6,14 +6,13 @@ use zarr_store::{Shard, Version};
 
 use super::fetch::{self, Job, ReadAhead, Want};
 use super::output::Outputs;
-pub(crate) use super::output::allocate;
 use super::tasks::{Task, Tasks, Use};
 use super::workspace::{Buffers, Workspace, sized};
-use super::{Call, ChunkCache, redo};
+use super::{Call, ChunkCache, pages, redo};
 use crate::{Error, Result};
 
-/// The decoded bytes of a row of chunks: they stay in the cache until scattered.
-const ROW_BYTES: usize = 512 << 10;
+/// The bytes that one job sets to the fill value.
+const FILL_BYTES: usize = 512 << 10;
 
 /// Uncompressed chunks up to this size are copied straight from a shard that is read whole.
 const TINY_CHUNK: usize = 256;
@@ -28,6 +27,7 @@ pub(crate) fn read(
     requests: &mut [(Selection, ViewMut<'_>)],
 ) -> Result<()> {
     let plans = plans(call, requests)?;
+    requests.iter_mut().try_for_each(|(_, view)| pages::prepare(&call.crew, view))?;
     let outputs = Outputs::new(requests);
     Tasks::new(call, &plans)?.for_each(|task| redo(&call.crew, || read_shard(call, cache, task, &outputs)))
 }
@@ -56,8 +56,8 @@ fn fill(call: &Call<'_>, task: &Task<'_>, outputs: &Outputs<'_, '_>, missing: &[
     if !missing.is_empty() && !call.place.options.read_missing_chunks {
         return Err(Error::MissingChunk { key: task.site.key.clone() });
     }
-    let count = (ROW_BYTES / task.site.chunk_bytes).max(1);
-    call.crew.for_each(missing.len().div_ceil(count), ROW_BYTES / 4, |job| {
+    let count = (FILL_BYTES / task.site.chunk_bytes).max(1);
+    call.crew.for_each(missing.len().div_ceil(count), FILL_BYTES / 4, |job| {
         let uses = &missing[job * count..missing.len().min((job + 1) * count)];
         uses.iter().for_each(|&used| {
             task.piece(used).fill(&call.layout.fill, &mut outputs.view(task.request(used)))
@@ -164,7 +164,11 @@ impl Reader<'_, '_> {
         {
             return decode(&wants[0], chunk).map(|()| 1);
         }
-        let most = if self.task.parts.len() == 1 { piece.row(wants.len().min(ROW_BYTES / bytes)) } else { 1 };
+        let most = if self.task.parts.len() == 1 {
+            piece.row(wants.len().min(fetch::row(&self.task.site)))
+        } else {
+            1
+        };
         let count =
             wants[..most].iter().zip(first.piece..).take_while(|(want, n)| want.used.piece == *n).count();
         let chunks = sized(decoded, count * bytes)?;

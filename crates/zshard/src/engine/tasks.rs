@@ -13,10 +13,13 @@ pub(super) struct Tasks<'a> {
     call: &'a Call<'a>,
     /// Each plan, split by shard.
     splits: SmallVec<[Split<'a>; 1]>,
-    /// With several plans: (plan, piece) sorted by shard, and where each shard's pieces begin.
-    merged: Option<(Vec<(usize, usize)>, Vec<usize>)>,
+    /// `None` with one plan, whose pieces are the shards.
+    merged: Option<Merged>,
     selected_bytes: usize,
 }
+
+/// (plan, piece) sorted by shard, and where each shard's pieces begin.
+type Merged = (Vec<(usize, usize)>, Vec<usize>);
 
 /// What the plans take from one shard.
 pub(super) struct Task<'a> {
@@ -80,7 +83,7 @@ impl<'a> Tasks<'a> {
     }
 }
 
-fn merge(splits: &[Split<'_>]) -> Result<(Vec<(usize, usize)>, Vec<usize>)> {
+fn merge(splits: &[Split<'_>]) -> Result<Merged> {
     let mut pieces: Vec<(PerAxis<u64>, usize, usize)> = Vec::new();
     for (request, split) in splits.iter().enumerate() {
         pieces.try_reserve(split.len()).map_err(|_| Error::from(ndslice::Error::TooLarge))?;
