@@ -38,6 +38,8 @@ LEFT_OUT = {
     "test_load_partial_shard_uses_config_defaults": SPIES,
     "test_encoded_subchunk_write_order[unordered]": "expects the order that zarr's pipeline picks",
 }
+if importlib.metadata.version("zarr").startswith("3.1."):
+    LEFT_OUT["test_create_array_with_data_num_gets"] = "expects zarr's read of each shard that it replaces"
 
 
 class Plugin:
