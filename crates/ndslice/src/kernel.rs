@@ -59,7 +59,7 @@ pub(crate) fn simplify(dims: &mut Dims, item_size: usize, side: Side) -> usize {
 ///
 /// # Safety
 /// At each step, `src` must be readable and `dst` writable for `run` bytes, with no byte in both.
-#[inline]
+#[inline(always)]
 pub(crate) unsafe fn copy(src: *const u8, dst: *mut u8, run: usize, dims: &[Dim]) {
     // SAFETY: each arm visits a subset of the caller's steps.
     unsafe {
@@ -77,7 +77,7 @@ pub(crate) unsafe fn copy(src: *const u8, dst: *mut u8, run: usize, dims: &[Dim]
 /// # Safety
 /// As for [`copy`].
 #[inline(always)]
-pub(crate) unsafe fn copy_run(src: *const u8, dst: *mut u8, run: usize) {
+unsafe fn copy_run(src: *const u8, dst: *mut u8, run: usize) {
     // SAFETY: each arm copies `run` bytes.
     unsafe {
         match run {

@@ -4,12 +4,11 @@
 //! of its view, once the chunk's size and the view's shape have been checked.
 #![allow(unsafe_code)]
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::smallvec;
 
-use crate::kernel::{self, Dim, Dims, Side};
-use crate::plan::Positions;
+use crate::kernel::{self, Dim, Side};
 use crate::route::{Chunk, Route, factor_strides};
-use crate::{PerAxis, Piece, Split, View, ViewMut};
+use crate::{PerAxis, Piece, View, ViewMut};
 
 /// How many chunks of `size` bytes make `len` bytes.
 #[inline]
@@ -113,85 +112,5 @@ impl Piece<'_, '_> {
         route.dims.iter_mut().for_each(|dim| dim.dst = dim.src);
         let run = kernel::simplify(&mut route.dims, 1, Side::Dst);
         route.for_each_start(|start, _| walk(start, run, &route.dims, &mut visit));
-    }
-}
-
-/// One part of the last factor, relative to the first.
-struct Leg {
-    number: usize,
-    in_chunk: isize,
-    in_view: isize,
-    last: Dim,
-}
-
-impl Split<'_> {
-    /// Scatters every piece, with far less work for each than [`Piece::scatter`]: the way for
-    /// chunks of a few elements. `chunk_of` gets a cell's number, as in
-    /// [`try_for_each_number`](Self::try_for_each_number), and gives its chunk.
-    ///
-    /// # Errors
-    /// The first that `chunk_of` returns.
-    ///
-    /// # Panics
-    /// As [`Piece::scatter`].
-    #[inline]
-    pub fn scatter_each<'c, E>(
-        &self,
-        order: &[usize],
-        to: &mut ViewMut<'_>,
-        weigh: impl Fn(usize, u64) -> usize,
-        mut chunk_of: impl FnMut(usize) -> Result<&'c [u8], E>,
-    ) -> Result<(), E> {
-        let stepped =
-            self.plan.factors.iter().all(|factor| matches!(factor.positions, Positions::Stepped(_)));
-        if self.is_empty()
-            || self.bounds.is_empty()
-            || !stepped
-            || self.grid.iter().any(|c| c.edge().is_none())
-        {
-            let mut numbers = 0..;
-            return self.try_for_each_number(weigh, |cell| {
-                self.piece(numbers.next().unwrap_or(0)).scatter(chunk_of(cell)?, order, to);
-                Ok(())
-            });
-        }
-        let view = &to.raw;
-        let (strides, last) = (factor_strides(self.plan, view), self.bounds.len() - 1);
-        let locate = |number: usize| {
-            let piece = self.piece(number);
-            let chunk = Chunk::new(&piece, order, view.item_size);
-            let route = Route::new(&piece, &chunk, &strides);
-            let cell: usize = (0..=last).map(|factor| self.weight(factor, piece.parts[factor], &weigh)).sum();
-            (cell, route.start, route.dims, chunk.bytes)
-        };
-        // On a regular grid, each row of pieces is the first one, shifted.
-        let (first_cell, first_start, _, bytes) = locate(0);
-        let legs = (0..self.parts(last)).map(&locate).map(|(cell, start, dims, _)| Leg {
-            number: cell.wrapping_sub(first_cell),
-            in_chunk: start.0 as isize - first_start.0 as isize,
-            in_view: start.1 - first_start.1,
-            last: dims[last],
-        });
-        let legs: SmallVec<[Leg; 8]> = legs.collect();
-        for first in (0..self.len()).step_by(legs.len()) {
-            let (cell, start, mut dims, _) = locate(first);
-            let (mut simple, mut run, mut simple_for) = (Dims::new(), 0, 0);
-            for leg in &legs {
-                if leg.last.count != simple_for {
-                    dims[last] = leg.last;
-                    simple.clone_from(&dims);
-                    (run, simple_for) =
-                        (kernel::simplify(&mut simple, view.item_size, Side::Dst), leg.last.count);
-                }
-                let chunk = chunk_of(cell.wrapping_add(leg.number))?;
-                assert_eq!(chunk.len(), bytes, "the size of a chunk");
-                // SAFETY: see the module's docs; the offsets and loops are those of this piece's route.
-                unsafe {
-                    let from = chunk.as_ptr().offset(start.0 as isize + leg.in_chunk);
-                    kernel::copy(from, view.first.offset(start.1 + leg.in_view), run, &simple);
-                }
-            }
-        }
-        Ok(())
     }
 }

@@ -14,30 +14,54 @@ use crate::{Error, IndexFormat, Result};
 type MapEntry<'a> = (usize, Option<&'a [u8]>);
 
 /// The index of one shard. It keeps the stored bytes, and checks each entry when it is asked for.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone)]
 pub struct ShardIndex {
     format: IndexFormat,
     grid: SmallVec<[usize; 4]>,
-    bytes: Vec<u8>,
+    /// The index is what follows `start`.
+    buffer: Vec<u8>,
+    start: usize,
     shard_len: u64,
     /// The part of the shard that is not the index.
     data: Range<u64>,
 }
 
+impl PartialEq for ShardIndex {
+    fn eq(&self, other: &Self) -> bool {
+        (self.format, &self.grid, self.shard_len, self.as_bytes())
+            == (other.format, &other.grid, other.shard_len, other.as_bytes())
+    }
+}
+
+impl Eq for ShardIndex {}
+
 impl ShardIndex {
     /// Takes the bytes at [`IndexFormat::index_range`] of a shard of `shard_len` bytes, and verifies their
     /// checksum.
     pub fn parse(format: IndexFormat, grid: &[usize], index_bytes: Vec<u8>, shard_len: u64) -> Result<Self> {
+        Self::parse_from(format, grid, index_bytes, 0, shard_len)
+    }
+
+    /// As [`parse`](Self::parse), for an index that fills `buffer` from `start` on.
+    pub fn parse_from(
+        format: IndexFormat,
+        grid: &[usize],
+        buffer: Vec<u8>,
+        start: usize,
+        shard_len: u64,
+    ) -> Result<Self> {
         let at = format.index_range(grid, shard_len)?;
+        let start = start.min(buffer.len());
+        let index_bytes = &buffer[start..];
         let (expected, found) = (at.end - at.start, index_bytes.len() as u64);
         if expected != found {
             return Err(Error::InvalidArgument(format!(
                 "expected an index of {expected} bytes, found {found}"
             )));
         }
-        format.verify(&index_bytes)?;
+        format.verify(index_bytes)?;
         let data = if format.index_at_start() { at.end..shard_len } else { 0..at.start };
-        Ok(Self { format, grid: grid.into(), bytes: index_bytes, shard_len, data })
+        Ok(Self { format, grid: grid.into(), buffer, start, shard_len, data })
     }
 
     /// Parses the index of a shard that is whole in memory.
@@ -59,7 +83,7 @@ impl ShardIndex {
     /// The number of slots, empty ones included.
     #[inline]
     pub fn len(&self) -> usize {
-        self.bytes.len() / ENTRY_LEN
+        self.as_bytes().len() / ENTRY_LEN
     }
 
     /// Whether the grid has no slots at all.
@@ -73,19 +97,20 @@ impl ShardIndex {
     }
 
     /// The index as it is stored.
+    #[inline]
     pub fn as_bytes(&self) -> &[u8] {
-        &self.bytes
+        &self.buffer[self.start..]
     }
 
-    /// The index as it is stored, in the vector that [`parse`](Self::parse) was given.
-    pub fn into_bytes(self) -> Vec<u8> {
-        self.bytes
+    /// Gives back the vector that the index was parsed from.
+    pub fn into_buffer(self) -> Vec<u8> {
+        self.buffer
     }
 
     /// Where the chunk in `slot` lies in the shard, or `None` if it is not stored.
     #[inline]
     pub fn get(&self, slot: usize) -> Result<Option<Range<u64>>> {
-        match self.bytes.as_chunks().0.get(slot) {
+        match self.as_bytes().as_chunks().0.get(slot) {
             Some(entry) => Entry::read(entry, self.format.big_endian()).check(slot, &self.data),
             None => Err(Error::no_such_slot(slot, self.len())),
         }
@@ -163,7 +188,7 @@ impl ShardIndex {
     ///
     /// If a slot is not below [`len`](Self::len).
     pub fn appended(&self, changes: &[(usize, Option<Range<u64>>)]) -> Vec<u8> {
-        let mut bytes = self.bytes.clone();
+        let mut bytes = self.as_bytes().to_vec();
         let (entries, _) = bytes.as_chunks_mut();
         for (slot, chunk) in changes {
             Entry::new(chunk.as_ref()).write(&mut entries[*slot], self.format.big_endian());

@@ -22,7 +22,7 @@ pub struct IndexCache {
 /// The index of one version of a shard.
 #[derive(Debug)]
 pub(crate) struct Indexed {
-    pub(crate) index: ShardIndex,
+    index: Option<ShardIndex>,
     pub(crate) version: Option<Version>,
     bytes: usize,
     outdated: AtomicBool,
@@ -59,7 +59,6 @@ impl IndexCache {
         let mut entries = lock(self.entries.get());
         if let Some(old) = entries.by_key.pop(key) {
             entries.bytes -= old.cost(key);
-            recycle(old);
         }
         let Some(entry) = entry.filter(|new| new.version.is_some() && new.cost(key) <= self.max_bytes) else {
             return;
@@ -70,14 +69,18 @@ impl IndexCache {
             && let Some((key, oldest)) = entries.by_key.pop_lru()
         {
             entries.bytes -= oldest.cost(&key);
-            recycle(oldest);
         }
     }
 }
 
 impl Indexed {
     pub(crate) fn new(index: ShardIndex, bytes: usize, version: Option<Version>) -> Self {
-        Self { index, version, bytes, outdated: AtomicBool::new(false) }
+        Self { index: Some(index), version, bytes, outdated: AtomicBool::new(false) }
+    }
+
+    #[inline]
+    pub(crate) fn index(&self) -> &ShardIndex {
+        self.index.as_ref().expect("only a drop takes the index")
     }
 
     /// Stops the cache from handing this out again.
@@ -90,17 +93,9 @@ impl Indexed {
     }
 }
 
-fn recycle(entry: Arc<Indexed>) {
-    if let Some(unused) = Arc::into_inner(entry) {
-        crate::spare::keep(unused.index.into_bytes());
-    }
-}
-
-impl Drop for Entries {
+impl Drop for Indexed {
     fn drop(&mut self) {
-        while let Some((_, entry)) = self.by_key.pop_lru() {
-            recycle(entry);
-        }
+        self.index.take().into_iter().for_each(|index| crate::spare::keep(index.into_buffer()));
     }
 }
 

@@ -7,6 +7,8 @@ use crate::cache::Indexed;
 use crate::key::Key;
 use crate::{Error, Hint, IndexCache, Object, Result, Store, Version};
 
+const CACHE_LINE: usize = 64;
+
 /// How a shard's index is stored, and its grid of chunks. `None` is a lone chunk with no index.
 type Spec<'a> = Option<(IndexFormat, &'a [usize])>;
 
@@ -86,7 +88,7 @@ impl Shard {
     #[inline]
     pub fn get(&self, slot: usize) -> Result<Option<Range<u64>>> {
         match &self.indexed {
-            Some(indexed) => indexed.index.get(slot).map_err(|cause| Error::corrupt(self.key(), cause)),
+            Some(indexed) => indexed.index().get(slot).map_err(|cause| Error::corrupt(self.key(), cause)),
             None => Ok(Some(0..self.size())),
         }
     }
@@ -94,7 +96,7 @@ impl Shard {
     /// The index, unless this is an unsharded chunk.
     #[inline]
     pub fn index(&self) -> Option<&ShardIndex> {
-        self.indexed.as_ref().map(|indexed| &indexed.index)
+        self.indexed.as_ref().map(|indexed| indexed.index())
     }
 
     /// The key that it was opened by.
@@ -152,7 +154,7 @@ impl Shard {
 
 fn cached_index(cache: &IndexCache, key: &str, spec: Spec<'_>) -> Option<Arc<Indexed>> {
     let (format, grid) = spec?;
-    cache.get(key).filter(|cached| cached.index.format() == format && cached.index.grid() == grid)
+    cache.get(key).filter(|cached| cached.index().format() == format && cached.index().grid() == grid)
 }
 
 fn index_len(key: &str, format: IndexFormat, grid: &[usize]) -> Result<u64> {
@@ -162,8 +164,14 @@ fn index_len(key: &str, format: IndexFormat, grid: &[usize]) -> Result<u64> {
 fn read_index(object: &dyn Object, key: &str, format: IndexFormat, grid: &[usize]) -> Result<Indexed> {
     let (length, size) = (index_len(key, format, grid)?, object.size());
     let range = format.index_range(grid, size).map_err(|cause| Error::corrupt(key, cause))?;
-    let mut bytes = crate::spare::take(length as usize);
+    // The kernel's copy is many times slower on some processors if its two sides are out of step by
+    // a few bytes, as a page of the file and a large allocation are.
+    let mut bytes = crate::spare::take(length as usize + CACHE_LINE);
+    crate::error::reserve(key, &mut bytes, length + CACHE_LINE as u64)?;
+    let start = (range.start as usize).wrapping_sub(bytes.as_ptr().addr()) % CACHE_LINE;
+    bytes.resize(start, 0);
     object.read_append(range, &mut bytes)?;
-    let index = ShardIndex::parse(format, grid, bytes, size).map_err(|cause| Error::corrupt(key, cause))?;
+    let index = ShardIndex::parse_from(format, grid, bytes, start, size)
+        .map_err(|cause| Error::corrupt(key, cause))?;
     Ok(Indexed::new(index, length as usize, object.version()))
 }

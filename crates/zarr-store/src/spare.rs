@@ -1,4 +1,4 @@
-//! The memory of large indexes that left their cache, kept for the next ones.
+//! The memory of large indexes that are no longer used, kept for the next ones.
 //!
 //! The allocator returns such memory to the system, and faulting it in again costs several times as
 //! much as reading and checking the index. Only the memory is reused, never its contents.

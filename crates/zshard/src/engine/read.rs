@@ -1,6 +1,7 @@
 //! Reading: each shard is opened once, and each wanted chunk is decoded once.
 
 use ndslice::{Plan, Selection, ViewMut};
+use shard_index::ShardIndex;
 use smallvec::SmallVec;
 use zarr_store::{Shard, Version};
 
@@ -212,20 +213,40 @@ impl Reader<'_, '_> {
         let missing = sized(decoded, site.chunk_bytes)?;
         zarr_codecs::fill(missing, &call.layout.fill);
         let (stored, missing) = (fetched.as_slice(), &*missing);
-        let chunk_of = |slot| match index.get(slot) {
-            Ok(Some(range)) if range.end - range.start == missing.len() as u64 => {
-                Ok(&stored[range.start as usize..range.end as usize])
-            }
-            Ok(None) => Ok(missing),
-            _ => Err(()),
-        };
         for part in &task.parts {
             let (mut view, weigh) = (self.outputs.view(part.request), |axis, chunk| site.weigh(axis, chunk));
-            if part.chunks.scatter_each(call.layout.order(), &mut view, weigh, chunk_of).is_err() {
+            if part
+                .chunks
+                .scatter_each(
+                    call.layout.order(),
+                    &mut view,
+                    weigh,
+                    #[inline(always)]
+                    |slot| tiny_chunk(index, slot, stored, missing),
+                )
+                .is_err()
+            {
                 // The general way says what is wrong.
                 return self.read();
             }
         }
         call.crew.report(task.len() * site.chunk_bytes)
+    }
+}
+
+/// The uncompressed chunk in `slot`, or `missing` if there is none.
+#[inline(always)]
+fn tiny_chunk<'a>(
+    index: &ShardIndex,
+    slot: usize,
+    stored: &'a [u8],
+    missing: &'a [u8],
+) -> Result<&'a [u8], ()> {
+    match index.get(slot) {
+        Ok(Some(range)) if range.end - range.start == missing.len() as u64 => {
+            Ok(&stored[range.start as usize..range.end as usize])
+        }
+        Ok(None) => Ok(missing),
+        _ => Err(()),
     }
 }

@@ -63,14 +63,16 @@ impl Drop for Workspace {
     }
 }
 
-/// The first `len` bytes of `buffer`, which grows if it must. They hold whatever they held.
+/// `len` bytes of `buffer`, which grows if it must, from its first cache line on. They hold whatever they held.
 #[inline]
 pub(crate) fn sized(buffer: &mut Vec<u8>, len: usize) -> Result<&mut [u8]> {
-    if buffer.len() < len {
+    const CACHE_LINE: usize = 64;
+    if buffer.len() < len + CACHE_LINE {
         *buffer = Vec::new();
-        *buffer = zeroed(len)?;
+        *buffer = zeroed(len + CACHE_LINE)?;
     }
-    Ok(&mut buffer[..len])
+    let start = buffer.as_ptr().addr().wrapping_neg() % CACHE_LINE;
+    Ok(&mut buffer[start..start + len])
 }
 
 /// Zeros from the allocator, which leaves the pages of a large buffer untouched.

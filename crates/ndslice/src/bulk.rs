@@ -1,0 +1,140 @@
+//! Scattering very many chunks of a few elements each.
+#![allow(unsafe_code)]
+
+use crate::kernel::{self, Dims, Side};
+use crate::plan::Positions;
+use crate::route::{Chunk, Route, factor_strides};
+use crate::view::Raw;
+use crate::{Split, ViewMut};
+
+/// A piece's cell number, and where its route starts. On a regular grid these are sums of one term
+/// a factor.
+#[derive(Clone, Copy)]
+struct Start {
+    number: usize,
+    in_chunk: isize,
+    in_view: isize,
+}
+
+impl Start {
+    #[inline(always)]
+    fn shifted(self, by: Self, sign: isize) -> Self {
+        Self {
+            number: self.number.wrapping_add(by.number.wrapping_mul(sign as usize)),
+            in_chunk: self.in_chunk + sign * by.in_chunk,
+            in_view: self.in_view + sign * by.in_view,
+        }
+    }
+}
+
+/// One part of a factor: its term, relative to the first part, and how many positions it has.
+type Leg = (Start, usize);
+
+impl Split<'_> {
+    /// Scatters every piece, with far less work for each than [`Piece::scatter`]: the way for
+    /// chunks of a few elements. `chunk_of` gets a cell's number, as in
+    /// [`try_for_each_number`](Self::try_for_each_number), and gives its chunk.
+    ///
+    /// # Errors
+    /// The first that `chunk_of` returns.
+    ///
+    /// # Panics
+    /// As [`Piece::scatter`].
+    #[inline]
+    pub fn scatter_each<'c, E>(
+        &self,
+        order: &[usize],
+        to: &mut ViewMut<'_>,
+        weigh: impl Fn(usize, u64) -> usize,
+        mut chunk_of: impl FnMut(usize) -> Result<&'c [u8], E>,
+    ) -> Result<(), E> {
+        let stepped =
+            self.plan.factors.iter().all(|factor| matches!(factor.positions, Positions::Stepped(_)));
+        if self.is_empty()
+            || self.bounds.is_empty()
+            || !stepped
+            || self.grid.iter().any(|c| c.edge().is_none())
+        {
+            let mut numbers = 0..;
+            return self.try_for_each_number(weigh, |cell| {
+                self.piece(numbers.next().unwrap_or(0)).scatter(chunk_of(cell)?, order, to);
+                Ok(())
+            });
+        }
+        let view = &to.raw;
+        let strides = factor_strides(self.plan, view);
+        let locate = |number: usize| {
+            let piece = self.piece(number);
+            let chunk = Chunk::new(&piece, order, view.item_size);
+            let Route { start: (in_chunk, in_view), dims, .. } = Route::new(&piece, &chunk, &strides);
+            let weights =
+                piece.parts.iter().enumerate().map(|(factor, &part)| self.weight(factor, part, &weigh));
+            (Start { number: weights.sum(), in_chunk: in_chunk as isize, in_view }, dims, chunk.bytes)
+        };
+        let (first, dims, chunk_bytes) = locate(0);
+        let mut apart = self.len();
+        let legs = (0..self.bounds.len()).map(|factor| {
+            apart /= self.parts(factor);
+            let pieces = (0..self.parts(factor)).map(|part| locate(part * apart));
+            pieces.map(|(start, dims, _)| (start.shifted(first, -1), dims[factor].count)).collect()
+        });
+        let legs: Vec<Vec<Leg>> = legs.collect();
+        Walk { view, chunk_bytes, dims, simple: Dims::new(), run: None }.descend(&legs, first, &mut chunk_of)
+    }
+}
+
+struct Walk<'a> {
+    view: &'a Raw,
+    chunk_bytes: usize,
+    /// The loops of the current piece, one a factor.
+    dims: Dims,
+    /// `dims` simplified, and their run; `None` after `dims` changed.
+    simple: Dims,
+    run: Option<usize>,
+}
+
+impl Walk<'_> {
+    fn descend<'c, E>(
+        &mut self,
+        legs: &[Vec<Leg>],
+        start: Start,
+        chunk_of: &mut impl FnMut(usize) -> Result<&'c [u8], E>,
+    ) -> Result<(), E> {
+        let factor = self.dims.len() - legs.len();
+        for alike in legs[0].chunk_by(|a, b| a.1 == b.1) {
+            if std::mem::replace(&mut self.dims[factor].count, alike[0].1) != alike[0].1 {
+                self.run = None;
+            }
+            match &legs[1..] {
+                [] => self.copy(alike, start, chunk_of)?,
+                rest => {
+                    alike.iter().try_for_each(|leg| self.descend(rest, start.shifted(leg.0, 1), chunk_of))?
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn copy<'c, E>(
+        &mut self,
+        legs: &[Leg],
+        start: Start,
+        chunk_of: &mut impl FnMut(usize) -> Result<&'c [u8], E>,
+    ) -> Result<(), E> {
+        let run = *self.run.get_or_insert_with(|| {
+            self.simple.clone_from(&self.dims);
+            kernel::simplify(&mut self.simple, self.view.item_size, Side::Dst)
+        });
+        let (dims, first, chunk_bytes) = (self.simple.as_slice(), self.view.first, self.chunk_bytes);
+        for leg in legs {
+            let at = start.shifted(leg.0, 1);
+            let chunk = chunk_of(at.number)?;
+            assert!(chunk.len() == chunk_bytes, "a chunk has the wrong size");
+            // SAFETY: the offsets and loops are those of this piece's route, which stays inside a chunk of
+            // this size and inside the view, and the view is exclusive.
+            unsafe { kernel::copy(chunk.as_ptr().offset(at.in_chunk), first.offset(at.in_view), run, dims) };
+        }
+        Ok(())
+    }
+}
