@@ -8,8 +8,7 @@ use crate::shell::{Run, cargo};
 pub(crate) fn run(args: &[&str]) -> Result<()> {
     match args {
         ["--peers", args @ ..] => script("compare.py", args),
-        ["faults", args @ ..] => script("faults.py", args),
-        ["remote", args @ ..] => script("remote.py", args),
+        [name @ ("faults" | "remote" | "cold" | "partial"), args @ ..] => script(&format!("{name}.py"), args),
         ["scaling", args @ ..] => program(&["--", "scaling"], args),
         args => program(&["--features", "zarrs", "--", "table"], args),
     }

@@ -26,6 +26,8 @@ usage: cargo xtask COMMAND
   bench --peers [ARGS]     time the Python package beside other Python engines
   bench faults [ARGS]      put the same engines through races, kills and damaged files
   bench remote [ARGS]      time reads from a slow object store
+  bench cold [ARGS]        time reads from a disk with the page cache cold
+  bench partial [ARGS]     check what batched and one-element writes cost
   zarrperf [ARGS]          Chapel's ZarrPerf; with --workers N or --scheduler ADDRESS, on Dask
 
 The benchmarks take --help. ZSHARD_PYTHON names the Python interpreter to use.";

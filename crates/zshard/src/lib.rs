@@ -35,3 +35,7 @@ pub use options::{Options, WriteMode};
 #[cfg(doctest)]
 #[doc = include_str!("../MANUAL.md")]
 struct Manual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct Readme;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use ndslice::{Cuts, Piece, Plan, Selection};
+use ndslice::{Cuts, Plan, Selection};
 use shard_index::IndexFormat;
 use smallvec::smallvec;
 use zarr_codecs::{Pipeline, ShardSpec};
@@ -191,11 +191,6 @@ impl Site {
     #[inline]
     pub(crate) fn weigh(&self, axis: usize, chunk: u64) -> usize {
         (chunk - self.first_chunk[axis]) as usize * self.axes[axis].weight
-    }
-
-    /// The slot of a piece of the chunk grid.
-    pub(crate) fn slot(&self, piece: &Piece<'_, '_>) -> usize {
-        piece.cell().enumerate().map(|(axis, chunk)| self.weigh(axis, chunk)).sum()
     }
 
     /// The coordinates, in the array's chunk grid, of the chunk in `slot`.

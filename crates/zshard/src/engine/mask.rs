@@ -29,7 +29,7 @@ impl Mask {
         while start < end {
             let length = (end - start).min(64 - start % 64);
             let (word, bits) = (&mut self.words[start / 64], (u64::MAX >> (64 - length)) << (start % 64));
-            self.count += (bits & !*word).count_ones() as usize;
+            self.count += if *word & bits == 0 { length } else { (bits & !*word).count_ones() as usize };
             *word |= bits;
             start += length;
         }

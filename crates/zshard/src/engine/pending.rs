@@ -16,6 +16,9 @@ pub(super) struct Pending {
     values: Values,
     /// The written elements; `None` once that is all of them.
     written: Option<Mask>,
+    /// How many elements lie inside the array.
+    inside: usize,
+    slot: usize,
     pub(super) cover: Cover,
 }
 
@@ -30,10 +33,17 @@ impl Pending {
     pub(super) fn new(call: &Call<'_>, site: &Site, slot: usize) -> Result<Self> {
         let (fill, mut chunk) = (&call.layout.fill, zeroed(site.chunk_bytes)?);
         let elements = site.chunk_bytes / fill.len();
-        if call.layout.elements_inside(site, slot, call.layout.shape()) < elements {
+        let inside = call.layout.elements_inside(site, slot, call.layout.shape());
+        if inside < elements {
             zarr_codecs::fill(&mut chunk, fill);
         }
-        Ok(Self { values: Values::Decoded(chunk), written: Some(Mask::new(elements)?), cover: Cover::Part })
+        Ok(Self {
+            values: Values::Decoded(chunk),
+            written: Some(Mask::new(elements)?),
+            inside,
+            slot,
+            cover: Cover::Part,
+        })
     }
 
     /// The most memory that a new one takes for a chunk of `chunk_bytes`.
@@ -59,7 +69,7 @@ impl Pending {
         piece: &Piece<'_, '_>,
         view: &View<'_>,
     ) -> Result<()> {
-        let (slot, order) = (site.slot(piece), call.layout.order());
+        let (slot, order) = (self.slot, call.layout.order());
         if matches!(self.values, Values::Encoded(_)) {
             self.values = Values::Decoded(self.decoded(call, site, slot, &mut Workspace::take().scratch)?);
         }
@@ -71,7 +81,7 @@ impl Pending {
         piece.for_each_run(order, |run| written.set(run));
         if written.count() * call.layout.fill.len() == site.chunk_bytes {
             (self.cover, self.written) = (Cover::All, None);
-        } else if written.count() == call.layout.elements_inside(site, slot, call.layout.shape()) {
+        } else if written.count() == self.inside {
             self.cover = Cover::Inside;
         } else {
             return Ok(());
