@@ -151,7 +151,7 @@ pub(crate) struct Convert {
     /// Replace an array or a group at TARGET; other files are never replaced
     #[arg(long)]
     pub(crate) overwrite: bool,
-    /// Do not wait for the disk: faster, but after a power loss, start again with --overwrite
+    /// Do not wait for the disk: faster, but the target cannot be trusted after a power loss
     #[arg(long)]
     pub(crate) no_sync: bool,
     /// As --storage-option, and in its place for the target

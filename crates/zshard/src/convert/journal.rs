@@ -88,10 +88,7 @@ impl Journal<'_> {
     }
 
     fn damaged(&self, key: String) -> Error {
-        Error::Corrupt {
-            key,
-            cause: "the record of the conversion is damaged: overwrite the target".to_owned(),
-        }
+        Error::Corrupt { key, cause: "the record of the conversion is damaged: delete the target".to_owned() }
     }
 
     fn get<T>(&self, key: String, parse: impl FnOnce(&Json) -> Option<T>) -> Result<Option<T>> {

@@ -107,14 +107,15 @@ impl Target {
 
     /// Checks that a file in the target's place may be replaced.
     pub(super) fn check_file(&self, overwrite: bool) -> Result<()> {
-        if self.kind == Kind::Zarr {
-            return Ok(());
+        let refuse = |why| Err(Error::AlreadyExists { location: format!("{}{why}", self.location) });
+        let is_folder = local_path(&self.location).and_then(|path| Some(path.metadata().ok()?.is_dir()));
+        match (self.kind, is_folder) {
+            (Kind::Zarr, Some(false)) => return refuse(" (a file)"),
+            (Kind::Zarr, _) => return Ok(()),
+            (_, Some(true)) => return refuse(" (a folder)"),
+            _ => {}
         }
         let (store, key) = self.file()?;
-        let refuse = |why| Err(Error::AlreadyExists { location: format!("{}{why}", self.location) });
-        if local_path(&self.location).is_some_and(|path| path.is_dir()) {
-            return refuse(" (a folder)");
-        }
         if store.open(&key)?.is_none() {
             return Ok(());
         }

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use zarr_codecs::Heap;
-use zarr_meta::{ArrayMetadata, Attributes, Document, Format, Json, MetadataBuilder, NodeKind};
+use zarr_meta::{ArrayMetadata, Attributes, Document, Format, GridAxis, Json, MetadataBuilder, NodeKind};
 
 use super::Inspector;
-use crate::Result;
 use crate::convert::blocks::{Block, Blocks, Sizing};
 use crate::convert::chunks::{Chunks, read_regions, touched};
 use crate::convert::grid::{self, Coords, Region};
+use crate::{Error, Result};
 
 /// The most that is read of each side at once, and what is enough unless their chunks cross.
 const MOST_BYTES: u64 = 256 << 20;
@@ -132,7 +132,9 @@ impl Inspector {
         let (grid, mut chunks) = (&sides[0].layout.chunks, std::collections::BTreeSet::new());
         for (side, block) in sides.iter().zip(held) {
             let Some(block) = block else { continue };
-            let Some(more) = touched(&side.call(self.monitor.as_ref(), false), block, grid)? else {
+            let Some(more) = touched(&side.call(self.monitor.as_ref(), false), block, grid)
+                .map_err(|error| on_side(side, error))?
+            else {
                 return Ok(None);
             };
             chunks.extend(more);
@@ -173,30 +175,47 @@ impl Facts<'_> {
     fn arrays(&mut self, sides: [&ArrayMetadata; 2], only_values: bool) -> bool {
         let comparable = self.compare("shape", sides.map(|side| Some(side.shape().to_vec().into())))
             & self.compare("data_type", sides.map(|side| Some(side.data_type().to_string().into())));
-        if only_values {
-            return comparable;
-        }
-        // v2 gives a scalar an empty list, where v3 has none.
-        let names = sides.map(|side| side.dimension_names().filter(|names| !names.is_empty()));
-        self.compare("dimension_names", names.map(|names| names.map(Json::from)));
-        let [a, b] = sides;
-        if a.format() == b.format() {
-            self.compare("fill_value", sides.map(|side| Some(side.fill_json())));
-            let [a, b] = sides.map(|side| {
-                let mut attributes = side.attributes().clone();
-                attributes.retain(|name, _| name != "_ARRAY_DIMENSIONS" || side.dimension_names().is_none());
-                attributes
-            });
-            self.attributes(&a, &b);
-        } else if sides.iter().any(|side| side.dimension_names().is_some()) {
-            // xarray keeps the value that it masks in another place in each format.
-            self.attributes(&a.portable_attributes(), &b.portable_attributes());
-        } else {
-            self.compare("fill_value", sides.map(|side| Some(spell(side, side.fill_value()))));
-            self.attributes(a.attributes(), b.attributes());
+        if !only_values {
+            self.descriptions(sides);
         }
         comparable
     }
+
+    /// Compares dimension names, fill values and attributes.
+    fn descriptions(&mut self, sides: [&ArrayMetadata; 2]) {
+        // v2 gives a scalar an empty list, where v3 has none.
+        let names = sides.map(|side| side.dimension_names().filter(|names| !names.is_empty()));
+        self.compare("dimension_names", names.map(|names| names.map(Json::from)));
+        let is_labelled = sides.iter().any(|side| side.dimension_names().is_some());
+        let [a, b] = sides;
+        // Across formats, xarray keeps the value that it masks in different places.
+        let masks = is_labelled && a.format() != b.format();
+        let fill = |side: &ArrayMetadata| match side.format() {
+            Format::V3 if masks => side.attributes().get("_FillValue").cloned(),
+            _ => Some(side.fill_json()),
+        };
+        let text = |side: &ArrayMetadata| fill(side).map(|json| json.to_string());
+        let becomes =
+            |from, to: &ArrayMetadata| restated(from, to.format()).is_some_and(|new| text(&new) == text(to));
+        if !becomes(a, b) && !becomes(b, a) {
+            self.compare("fill_value", sides.map(fill));
+        }
+        let [a, b] = sides.map(|side| {
+            let mut attributes = if masks { side.portable_attributes() } else { side.attributes().clone() };
+            attributes.retain(|name, _| {
+                !(masks && name == "_FillValue" || is_labelled && name == "_ARRAY_DIMENSIONS")
+            });
+            attributes
+        });
+        self.attributes(&a, &b);
+    }
+}
+
+/// What a conversion to `format` makes of the fill value and the attributes. v2 has no NaN with a
+/// payload, and v3 no array without a fill value.
+fn restated(array: &ArrayMetadata, format: Format) -> Option<ArrayMetadata> {
+    let grid = array.shape().iter().map(|_| GridAxis::uniform(1));
+    array.to_builder().grid(grid).codecs(Vec::new()).format(format).build().ok()
 }
 
 /// The comparison of one array's values.
@@ -212,8 +231,11 @@ impl Tally<'_> {
     fn compare(&mut self, regions: &[Region]) -> Result<()> {
         let (monitor, [left, right]) = (self.inspector.monitor.as_ref(), self.sides);
         let ([a, b], heaps) = (&mut self.buffers, self.sides.each_ref().map(Chunks::heap));
-        let mut a = read_regions(&left.call(monitor, false).with_heap(heaps[0].as_ref())?, regions, a)?;
-        let mut b = read_regions(&right.call(monitor, false).with_heap(heaps[1].as_ref())?, regions, b)?;
+        let read = |side: &Chunks, heap: &Option<Heap>, buffer| {
+            let call = side.call(monitor, false).with_heap(heap.as_ref())?;
+            read_regions(&call, regions, buffer).map_err(|error| on_side(side, error))
+        };
+        let (mut a, mut b) = (read(left, &heaps[0], a)?, read(right, &heaps[1], b)?);
         if heaps[0].is_none() && a == b {
             return Ok(());
         }
@@ -258,4 +280,11 @@ fn spell(array: &ArrayMetadata, element: &[u8]) -> Json {
         .iter()
         .find_map(scalar)
         .map_or_else(|| Json::array(element.iter().copied()), |scalar| scalar.fill_json())
+}
+
+/// Says which side a damaged key is on.
+fn on_side(side: &Chunks, error: Error) -> Error {
+    let Error::Corrupt { key, cause } = error else { return error };
+    let own = key.strip_prefix(&side.place.prefix).unwrap_or(&key);
+    Error::Corrupt { key: side.place.location.join(own).to_string(), cause }
 }
