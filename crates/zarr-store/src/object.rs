@@ -42,6 +42,11 @@ pub trait Object: Send + Sync + Debug {
         true
     }
 
+    /// Whether a remote object came whole when it was opened, so that reading it takes no request.
+    fn is_fetched(&self) -> bool {
+        false
+    }
+
     /// All the bytes. More than `limit` is an [`Error::Unsupported`] that names `key`.
     fn to_vec(&self, key: &str, limit: u64) -> Result<Vec<u8>> {
         let (size, mut bytes) = (self.size(), Vec::new());

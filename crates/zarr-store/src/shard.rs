@@ -144,6 +144,11 @@ impl Shard {
         self.object.is_resident(offset)
     }
 
+    /// Whether a remote shard came whole when it was opened, so that reading it takes no request.
+    pub fn is_fetched(&self) -> bool {
+        self.object.is_fetched()
+    }
+
     #[cold]
     fn notice(&self, error: &Error) {
         if let (Error::Changed { .. }, Some(indexed)) = (error, &self.indexed) {

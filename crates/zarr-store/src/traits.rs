@@ -16,7 +16,7 @@ impl Traits {
 
     /// A writable store where each request is slow and commits are conditional.
     pub const fn remote() -> Self {
-        Self { max_gap: 1 << 20, batch_bytes: 8 << 20, requests: 64, locks: false, writable: true }
+        Self { max_gap: 256 << 10, batch_bytes: 8 << 20, requests: 64, locks: false, writable: true }
     }
 
     /// Sets [`max_gap`](Self::max_gap).

@@ -151,6 +151,10 @@ impl Object for RemoteObject {
         self.is_trusted.then(|| Version(Stamp::Remote(Arc::clone(&self.identity))))
     }
 
+    fn is_fetched(&self) -> bool {
+        self.held(&(0..self.size())).is_some()
+    }
+
     fn confirm(&self) -> Result<()> {
         if !self.is_confirmed.load(Relaxed) {
             self.address.expect(self.address.request(Part::Headers, None), &self.identity)?;

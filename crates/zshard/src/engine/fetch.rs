@@ -54,13 +54,14 @@ pub(super) fn row(site: &Site) -> usize {
 }
 
 /// Orders `wants` and cuts them into jobs. Within a job they follow the slots, so that uses of one
-/// chunk are adjacent and neighbours can be scattered as a row.
-pub(super) fn jobs(call: &Call<'_>, site: &Site, wants: &mut [Want]) -> Jobs {
+/// chunk are adjacent and neighbours can be scattered as a row. `by_request` says that each read
+/// is a request to a server.
+pub(super) fn jobs(call: &Call<'_>, site: &Site, by_request: bool, wants: &mut [Want]) -> Jobs {
     let by_slot = |want: &Want| (want.used.slot, want.used.part);
     let mut jobs = Jobs::new();
     let mut first = 0;
-    if wants.len() > 1 && (call.is_remote() || site.chunk_bytes < SMALL_CHUNK) {
-        let most = if call.is_remote() { call.traits.batch_bytes() } else { LOCAL_WINDOW };
+    if wants.len() > 1 && (by_request || site.chunk_bytes < SMALL_CHUNK) {
+        let most = if by_request { call.traits.batch_bytes() } else { LOCAL_WINDOW };
         wants.sort_unstable_by_key(|want| want.start);
         for (window, count) in merge_ranges(wants.iter().map(Want::range), call.traits.max_gap(), most) {
             jobs.push(Job { wants: first..first + count, window: Some(window) });

@@ -47,8 +47,14 @@ fn read_shard(call: &Call<'_>, cache: &ChunkCache, task: &Task<'_>, outputs: &Ou
         return fill(call, task, outputs, &task.uses());
     };
     let cached = (call.heap.is_none() && cache.can_hold(&task.site)).then(|| shard.version()).flatten();
-    let reader =
-        Reader { call, task, outputs, shard: &shard, cache: cached.as_ref().map(|version| (cache, version)) };
+    let reader = Reader {
+        call,
+        task,
+        outputs,
+        shard: &shard,
+        by_request: call.is_remote() && !shard.is_fetched(),
+        cache: cached.as_ref().map(|version| (cache, version)),
+    };
     if reader.is_tiny_and_dense() { reader.read_tiny() } else { reader.read() }
 }
 
@@ -72,6 +78,8 @@ struct Reader<'a, 't> {
     task: &'a Task<'t>,
     outputs: &'a Outputs<'a, 'a>,
     shard: &'a Shard,
+    /// Whether each read of the shard waits for a server.
+    by_request: bool,
     cache: Option<(&'a ChunkCache, &'a Version)>,
 }
 
@@ -96,7 +104,7 @@ impl Reader<'_, '_> {
         if wants.is_empty() {
             call.io(|| shard.confirm())?;
         } else {
-            let jobs = fetch::jobs(call, &task.site, &mut wants);
+            let jobs = fetch::jobs(call, &task.site, self.by_request, &mut wants);
             let ahead = ReadAhead::start(call, shard, &wants, jobs.len());
             let cost = call.cost(wants.len() / jobs.len() * task.site.chunk_bytes);
             call.crew.for_each(jobs.len(), cost, |number| {
@@ -113,7 +121,7 @@ impl Reader<'_, '_> {
         let site = &self.task.site;
         if let Some(window) = &job.window {
             fetched.clear();
-            self.call.io(|| self.shard.read_append(window.clone(), fetched))?;
+            self.io(|| self.shard.read_append(window.clone(), fetched))?;
         }
         let mut decode = |want: &Want, chunk: &mut [u8]| {
             let stored = match &job.window {
@@ -123,11 +131,11 @@ impl Reader<'_, '_> {
                 None if self.call.layout.pipeline.is_identity()
                     && want.end - want.start == chunk.len() as u64 =>
                 {
-                    return Ok(self.call.io(|| self.shard.read(want.start, chunk))?);
+                    return Ok(self.io(|| self.shard.read(want.start, chunk))?);
                 }
                 None => {
                     fetched.clear();
-                    self.call.io(|| self.shard.read_append(want.range(), fetched))?;
+                    self.io(|| self.shard.read_append(want.range(), fetched))?;
                     &fetched[..]
                 }
             };
@@ -176,6 +184,10 @@ impl Reader<'_, '_> {
         wants.iter().zip(chunks.chunks_exact_mut(bytes)).try_for_each(|(want, chunk)| decode(want, chunk))?;
         piece.scatter(chunks, order, &mut view);
         Ok(count)
+    }
+
+    fn io<T>(&self, read: impl FnOnce() -> T) -> T {
+        if self.by_request { self.call.io(read) } else { read() }
     }
 
     fn scatter(&self, used: Use, chunk: &[u8]) {
