@@ -1,12 +1,14 @@
 //! Tests of the public interface.
 
+mod compatibility;
 mod convert;
 mod corpus;
+mod cost;
 mod create;
 mod groups;
-mod cost;
 mod model;
 mod npy;
+mod panics;
 mod safety;
 mod shards;
 mod support;

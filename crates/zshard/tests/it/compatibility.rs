@@ -1,0 +1,70 @@
+//! What each release wrote stays readable. `tests/fixtures/write.py` made the arrays.
+
+use std::path::{Path, PathBuf};
+
+use zshard::ndarray::{Array2, arr1, arr2, s};
+use zshard::{Array, Format, Group, Options};
+
+const RELEASES: [&str; 1] = ["0.1.0"];
+
+/// The fixture called `name`, of each release.
+fn fixtures(name: &str) -> [PathBuf; RELEASES.len()] {
+    RELEASES
+        .map(|release| Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(release).join(name))
+}
+
+#[test]
+fn patched_arrays_of_both_formats_keep_their_values() {
+    let mut expected =
+        Array2::from_shape_fn((30, 40), |(y, x)| if y < 24 { 100 + 40 * y + x } else { 7 } as u16);
+    expected[[3, 5]] = 1;
+    expected.slice_mut(s![20..26, 30..34]).fill(2);
+    for (name, format, shards) in [
+        ("v3-replace.zarr", Format::V3, Some(vec![32, 32])),
+        ("v3-unsharded.zarr", Format::V3, None),
+        ("v2-replace.zarr", Format::V2, None),
+        ("v2-append.zarr", Format::V2, None),
+    ] {
+        for path in fixtures(name) {
+            let array = Array::open(&path, &Options::new()).unwrap();
+            assert_eq!((array.metadata().format(), &array.shard_shape()), (format, &shards));
+            assert_eq!(array.read::<u16>(..).unwrap(), expected.view().into_dyn(), "{path:?}");
+            assert_eq!(array.stored_chunks().unwrap().len(), 11);
+        }
+    }
+}
+
+#[test]
+fn a_shard_with_appended_patches_keeps_its_values() {
+    let mut expected = Array2::from_shape_fn((64, 128), |(y, x)| (128 * y + x) as u32);
+    expected[[3, 5]] = 1;
+    expected.slice_mut(s![20..22, 30..34]).fill(2);
+    expected.slice_mut(s![56.., 96..]).fill(0);
+    for path in fixtures("v3-append.zarr") {
+        let array = Array::open(&path, &Options::new()).unwrap();
+        assert_eq!(array.read::<u32>(..).unwrap(), expected.view().into_dyn());
+        assert_eq!(array.stored_chunks().unwrap().len(), 31);
+        let stored = path.join("c/0/0").metadata().unwrap().len();
+        assert!(stored > 4 * expected.len() as u64 + 8192, "the shard has no dead bytes");
+    }
+}
+
+#[test]
+fn consolidated_groups_keep_their_members() {
+    for path in ["v2-group.zarr", "v3-group.zarr"].into_iter().flat_map(fixtures) {
+        let group = Group::open(&path, &Options::new()).unwrap();
+        assert!(group.is_consolidated().unwrap());
+        assert_eq!(group.attributes().unwrap()["title"].as_str(), Some("Météo"));
+
+        // A walk opens the members from the consolidated copy.
+        let (paths, nodes): (Vec<_>, Vec<_>) = group.walk().unwrap().into_iter().unzip();
+        assert_eq!(paths, ["daily", "daily/heat", "names"]);
+        let [heat, names] = [1, 2].map(|number| nodes[number].clone().into_array().unwrap());
+        let expected = arr2(&[[1.5, -0.0, f32::NAN], [4.0, 5.0, 6.0]]).mapv(f32::to_bits);
+        assert_eq!(heat.read::<f32>(..).unwrap().mapv(f32::to_bits), expected.into_dyn());
+        assert_eq!(
+            names.read::<String>(..).unwrap(),
+            arr1(&["Oslo", "", "東京"]).mapv(String::from).into_dyn()
+        );
+    }
+}

@@ -1,0 +1,76 @@
+//! A panic in a user's codec belongs to the call that ran it, whichever thread it happens on.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Barrier};
+use std::thread::{self, ThreadId};
+
+use zshard::Codec;
+use zshard::codecs::{ByteCodec, Result};
+
+use crate::support::{all, builder, numbered, one, writable};
+
+/// Stores bytes as they are. Once armed, it holds the caller until a helper has come, and that one panics.
+#[derive(Debug)]
+struct Trap {
+    caller: ThreadId,
+    /// For the caller, and for a helper.
+    armed: [AtomicBool; 2],
+    meeting: Barrier,
+}
+
+impl Trap {
+    fn copy(&self, bytes: &[u8], out: &mut Vec<u8>) -> Result<()> {
+        let is_helper = thread::current().id() != self.caller;
+        if self.armed[usize::from(is_helper)].swap(false, SeqCst) {
+            self.meeting.wait();
+            assert!(!is_helper, "trapped");
+        }
+        out.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    fn spring<T>(&self, call: impl FnOnce() -> T) {
+        self.armed.iter().for_each(|armed| armed.store(true, SeqCst));
+        let payload = catch_unwind(AssertUnwindSafe(call)).err().expect("the panic reaches the caller");
+        assert_eq!(payload.downcast_ref(), Some(&"trapped"));
+    }
+}
+
+impl ByteCodec for Trap {
+    fn name(&self) -> &str {
+        "test.trap"
+    }
+
+    fn encode(&self, decoded: &[u8], out: &mut Vec<u8>) -> Result<()> {
+        self.copy(decoded, out)
+    }
+
+    fn decode(&self, encoded: &[u8], _: usize, out: &mut Vec<u8>) -> Result<()> {
+        self.copy(encoded, out)
+    }
+
+    fn max_encoded_len(&self, decoded_len: u64) -> Option<u64> {
+        Some(decoded_len)
+    }
+}
+
+#[test]
+fn a_panic_on_a_helper_reaches_the_caller_and_the_array_still_works() {
+    for sync in [false, true] {
+        let (caller, meeting) = (thread::current().id(), Barrier::new(2));
+        let trap = Arc::new(Trap { caller, armed: Default::default(), meeting });
+        let folder = tempfile::tempdir().unwrap();
+        let builder =
+            builder(&[16, 16384], &[16, 16384], &[1, 16384]).codecs(vec![Codec::Custom(trap.clone())]);
+        let array = builder.create(folder.path(), &writable().threads(2).sync(sync)).unwrap();
+        let values = numbered(&[16, 16384], 0);
+        array.write(.., &values).unwrap();
+
+        trap.spring(|| array.read::<u16>(..));
+        trap.spring(|| array.write(.., &one(1)));
+        assert_eq!(all(&array), values);
+        array.write(.., &one(2)).unwrap();
+        assert!(all(&array).iter().all(|&value| value == 2));
+    }
+}
