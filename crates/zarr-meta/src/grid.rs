@@ -4,7 +4,7 @@ use crate::error::{Error, Result, invalid, unsupported};
 use crate::json::{Json, brief, object};
 
 /// The most axes that an array may have.
-pub const MAX_RANK: usize = 32;
+const MAX_RANK: usize = 32;
 const MAX_LENGTH: u64 = i64::MAX as u64;
 
 pub(crate) fn check_shape(shape: &[u64]) -> Result<()> {

@@ -13,12 +13,12 @@ mod key;
 mod summary;
 
 pub use array::{ArrayMetadata, MetadataBuilder};
-pub use codec::{Registry, is_serializer, parse_codecs, translate_codecs};
+pub use codec::{Registry, parse_codecs, translate_codecs};
 pub use consolidated::Consolidated;
 pub use document::{Document, Format, NodeKind, Source, check_node_name, is_metadata_name};
 pub use dtype::{dtype_to_json, parse_dtype};
 pub use error::{Error, Result};
-pub use grid::{GridAxis, MAX_RANK};
-pub use json::{Attributes, Json, MAX_DOCUMENT_BYTES, MAX_NESTING, Number};
+pub use grid::GridAxis;
+pub use json::{Attributes, Json, MAX_DOCUMENT_BYTES, Number};
 pub use summary::Summary;
 pub use zarr_codecs::{Codec, DataType};

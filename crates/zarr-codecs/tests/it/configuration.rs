@@ -1,6 +1,9 @@
 //! Chains that make no sense, and the limits.
 
-use zarr_codecs::{Codec, DataType, Endian, Error, Field, Filter, Heap, Pipeline, Result, Scratch};
+use zarr_codecs::{
+    BloscCompressor, BloscShuffle, Codec, DataType, Endian, Error, Field, Filter, Heap, Pipeline, Result,
+    Scratch,
+};
 
 use crate::common::*;
 
@@ -82,5 +85,23 @@ fn a_failed_encode_leaves_the_output_as_it_was() {
     {
         let result = pipeline.encode(&[1], chunk, &mut out, &mut Scratch::default(), heap);
         assert!(matches!(result, Err(Error::Invalid(_))) && out == [1, 2]);
+    }
+}
+
+#[test]
+fn blosc_and_lz4_refuse_more_than_their_formats_hold() {
+    // Its pages are never touched.
+    let chunk = vec![0; 1 << 31];
+    let (compressor, shuffle) = (BloscCompressor::Lz4, BloscShuffle::Byte);
+    let blosc = Codec::Blosc { compressor, level: 5, shuffle, type_size: None, block_size: 0 };
+    for (codec, limit) in [(blosc, (1 << 31) - 17), (Codec::Lz4 { acceleration: 1 }, 2016 << 20)] {
+        let pipeline = Pipeline::new(&[LITTLE, codec], &DataType::UInt8, &[0], 1).unwrap();
+        let mut out = Vec::new();
+        let result = pipeline.encode(&[limit + 1], &chunk[..=limit], &mut out, &mut Scratch::default(), None);
+        assert!(
+            matches!(&result, Err(Error::Limit(message)) if message.contains(&limit.to_string())),
+            "{result:?}"
+        );
+        assert!(out.capacity() < 1024);
     }
 }

@@ -127,14 +127,6 @@ impl ArrayMetadata {
         &self.layout.codecs
     }
 
-    /// The chain of one inner chunk if sharding is the only codec; else all of [`codecs`](Self::codecs).
-    pub fn inner_codecs(&self) -> &[Codec] {
-        match self.codecs() {
-            [Codec::Sharding { codecs, .. }] => codecs,
-            all => all,
-        }
-    }
-
     /// The user's attributes. In v2 they include `_ARRAY_DIMENSIONS`.
     pub fn attributes(&self) -> &Attributes {
         self.document.attributes()

@@ -32,7 +32,7 @@ const LZMA_FORMATS: [(LzmaFormat, i64); 3] =
     [(LzmaFormat::Xz, 1), (LzmaFormat::Alone, 2), (LzmaFormat::Raw, 3)];
 
 /// Whether the codec can be the one that turns a chain's elements into bytes.
-pub fn is_serializer(codec: &Codec) -> bool {
+fn is_serializer(codec: &Codec) -> bool {
     use Codec as C;
     matches!(
         codec,

@@ -7,7 +7,7 @@ mod print;
 
 pub(crate) use expect::{Fields, brief};
 pub use number::Number;
-pub use parse::{MAX_DOCUMENT_BYTES, MAX_NESTING};
+pub use parse::MAX_DOCUMENT_BYTES;
 
 /// A JSON object that keeps its keys in order. Equality ignores the order.
 pub type Attributes = indexmap::IndexMap<String, Json>;

@@ -9,7 +9,7 @@ use crate::error::{Error, Result, invalid};
 /// The largest metadata document that is read or written, in bytes.
 pub const MAX_DOCUMENT_BYTES: usize = 256 << 20;
 /// How deep lists and objects may nest in a document.
-pub const MAX_NESTING: usize = 128;
+const MAX_NESTING: usize = 128;
 /// A value can take two bytes as text and dozens in memory, so the size alone is too weak a bound.
 const MAX_VALUES: usize = 1 << 24;
 
@@ -41,12 +41,11 @@ fn parse(text: &[u8]) -> Result<Json> {
         let at = jiter::LinePosition::find(text, error.valid_up_to());
         return Err(invalid!("the text is not UTF-8 at {at}; save it as UTF-8"));
     }
-    let mut parser =
-        Parser { text, tokens: Jiter::new(text).with_allow_inf_nan(), budget: Budget::default() };
-    let first = parser.tokens.peek().map_err(syntax(text))?;
-    let value = parser.value(first, 0)?;
-    parser.tokens.finish().map_err(syntax(text))?;
-    Ok(value)
+    // Building too many values would take a gigabyte before the refusal. Only a long text can hold them.
+    if text.len() > 2 * MAX_VALUES {
+        Parser::run(text, Parser::count)?;
+    }
+    Parser::run(text, Parser::value)
 }
 
 fn syntax(text: &[u8]) -> impl Fn(JiterError) -> Error {
@@ -89,7 +88,42 @@ struct Parser<'a> {
     budget: Budget,
 }
 
-impl Parser<'_> {
+impl<'a> Parser<'a> {
+    /// Applies `read` to the one value that `text` must be.
+    fn run<T>(text: &'a [u8], read: fn(&mut Self, Peek, usize) -> Result<T>) -> Result<T> {
+        let mut parser =
+            Self { text, tokens: Jiter::new(text).with_allow_inf_nan(), budget: Budget::default() };
+        let first = parser.tokens.peek().map_err(syntax(text))?;
+        let value = read(&mut parser, first, 0)?;
+        parser.tokens.finish().map_err(syntax(text))?;
+        Ok(value)
+    }
+
+    /// Spends the budget on a value without building it.
+    fn count(&mut self, first: Peek, depth: usize) -> Result<()> {
+        self.budget.spend(depth)?;
+        let syntax = syntax(self.text);
+        match first {
+            Peek::Array => {
+                let mut next = self.tokens.known_array().map_err(&syntax)?;
+                while let Some(first) = next {
+                    self.count(first, depth + 1)?;
+                    next = self.tokens.array_step().map_err(&syntax)?;
+                }
+            }
+            Peek::Object => {
+                let mut has_next = self.tokens.known_object().map_err(&syntax)?.is_some();
+                while has_next {
+                    let first = self.tokens.peek().map_err(&syntax)?;
+                    self.count(first, depth + 1)?;
+                    has_next = self.tokens.next_key().map_err(&syntax)?.is_some();
+                }
+            }
+            _ => self.tokens.known_skip(first).map_err(syntax)?,
+        }
+        Ok(())
+    }
+
     fn value(&mut self, first: Peek, depth: usize) -> Result<Json> {
         self.budget.spend(depth)?;
         let tokens = &mut self.tokens;

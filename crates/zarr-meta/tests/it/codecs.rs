@@ -62,7 +62,9 @@ fn the_index_may_be_big_endian_and_lack_a_checksum() {
     let array = v3(&format!(r#""codecs": {codecs}"#)).unwrap().to_builder().build().unwrap();
     let [Codec::Sharding { index, .. }] = array.codecs() else { panic!("{array:?}") };
     assert_eq!((index.big_endian(), index.checksum(), index.index_at_start()), (true, false, false));
-    assert_eq!(array.inner_codecs(), [Codec::Bytes(Endian::Little)]);
+    assert!(
+        matches!(array.codecs(), [Codec::Sharding { codecs, .. }] if *codecs == [Codec::Bytes(Endian::Little)])
+    );
 }
 
 #[derive(Debug)]

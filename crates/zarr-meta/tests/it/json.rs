@@ -1,5 +1,5 @@
 use proptest::prelude::*;
-use zarr_meta::{Error, Json, MAX_DOCUMENT_BYTES, MAX_NESTING};
+use zarr_meta::{Error, Json, MAX_DOCUMENT_BYTES};
 
 use crate::json;
 
@@ -61,10 +61,10 @@ fn snapshot_of_syntax_errors() {
 #[test]
 fn nesting_is_limited_in_both_directions() {
     let nested = |depth| format!("{}0{}", "[".repeat(depth), "]".repeat(depth));
-    let deepest = json(&nested(MAX_NESTING));
+    let deepest = json(&nested(128));
     assert!(deepest.to_bytes().is_ok());
     assert!(matches!(Json::array([deepest]).to_bytes(), Err(Error::Limit(_))));
-    assert!(matches!(Json::parse(nested(MAX_NESTING + 1)), Err(Error::Limit(_))));
+    assert!(matches!(Json::parse(nested(129)), Err(Error::Limit(_))));
     assert!(matches!(Json::parse("{\"a\":".repeat(1_000_000)), Err(Error::Limit(_))));
 }
 
@@ -72,6 +72,15 @@ fn nesting_is_limited_in_both_directions() {
 fn a_document_past_the_size_limit_is_refused_unread() {
     let error = Json::parse(vec![0; MAX_DOCUMENT_BYTES + 1]).unwrap_err();
     assert_eq!(error, Error::Limit("the document is larger than the limit of 256 MiB".into()));
+}
+
+#[test]
+fn a_long_text_is_counted_before_it_is_built() {
+    let padding = " ".repeat(32 << 20);
+    let text = r#"{"a": [1, NaN, -Infinity, 1e400, "\u00e9", {}, []], "b": {"c": null, "d": true}}"#;
+    assert_eq!(json(&format!("{text}{padding}")).to_string(), json(text).to_string());
+    let error = Json::parse(format!("[{}0]", "0,".repeat(1 << 24))).unwrap_err();
+    assert_eq!(error, Error::Limit("the JSON holds more than the limit of 16777216 values".into()));
 }
 
 fn any_json() -> impl Strategy<Value = Json> {

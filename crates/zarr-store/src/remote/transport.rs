@@ -122,7 +122,8 @@ impl HttpService for Transport {
             report.broken = outcome.as_ref().err().map(|error| (error.kind(), error.to_string()));
             let passing = match &outcome {
                 Ok(response) => is_passing(response.status()).then_some(ErrorKind::Other),
-                Err(error) => Some(error.kind()).filter(|&kind| kind != ErrorKind::FileTooLarge),
+                Err(error) => Some(error.kind())
+                    .filter(|kind| !matches!(kind, ErrorKind::FileTooLarge | ErrorKind::OutOfMemory)),
             };
             uncertain |= passing.is_some_and(|kind| kind != ErrorKind::NotConnected);
             if let Some(pause) = passing.and_then(|kind| self.patience.pause(&mut spent, kind)) {
@@ -167,13 +168,15 @@ impl Transport {
     async fn collect(&self, body: HttpResponseBody) -> io::Result<Vec<u8>> {
         let (mut pieces, mut bytes) = (body.bytes_stream(), Vec::new());
         while let Some(piece) = timeout(self.patience.timeout, pieces.next()).await? {
-            bytes.extend_from_slice(&piece.map_err(broken)?);
-            if bytes.len() > MAX_BUFFERED {
+            let piece = piece.map_err(broken)?;
+            if bytes.len() + piece.len() > MAX_BUFFERED {
                 return Err(io::Error::new(
                     ErrorKind::FileTooLarge,
                     "a response of no stated length passed 256 MiB",
                 ));
             }
+            bytes.try_reserve(piece.len())?;
+            bytes.extend_from_slice(&piece);
         }
         Ok(bytes)
     }
