@@ -1,6 +1,5 @@
 //! Lists and points, sorted so that those of one cell lie together.
 
-use crate::selection::position;
 use crate::{Cuts, Error, PerAxis, Result};
 
 #[derive(Debug)]
@@ -68,4 +67,15 @@ fn reserve<T>(count: usize) -> Result<Vec<T>> {
     let mut items = Vec::new();
     items.try_reserve_exact(count).map_err(|_| Error::TooLarge)?;
     Ok(items)
+}
+
+/// The position that `index` means on an axis of `length`.
+#[inline]
+pub(crate) fn position(index: i64, axis: usize, length: u64) -> Result<u64> {
+    let position = if index < 0 { length.wrapping_add_signed(index) } else { index as u64 };
+    if position < length {
+        Ok(position)
+    } else {
+        Err(Error::OutOfBounds { axis, index: index.into(), length })
+    }
 }

@@ -5,7 +5,7 @@ use std::ops::{Bound, Range, RangeBounds, RangeFull};
 use smallvec::{SmallVec, smallvec};
 
 use crate::plan::{Factor, Plan, Positions, Stepped};
-use crate::points::Points;
+use crate::points::{Points, position};
 use crate::{Cuts, Error, PerAxis, Result};
 
 /// Which elements of an array are meant, and in what shape.
@@ -177,17 +177,6 @@ impl Selection {
 
 fn too_many(rank: usize) -> Error {
     Error::InvalidSelection(format!("too many indices for an array with {rank} axes"))
-}
-
-/// The position that `index` means on an axis of `length`.
-#[inline]
-pub(crate) fn position(index: i64, axis: usize, length: u64) -> Result<u64> {
-    let position = if index < 0 { length.wrapping_add_signed(index) } else { index as u64 };
-    if position < length {
-        Ok(position)
-    } else {
-        Err(Error::OutOfBounds { axis, index: index.into(), length })
-    }
 }
 
 impl Pick {

@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
+use crate::buffer::{append, within_limit};
 use crate::native::deflate::Framing;
-use crate::pipeline::{Stage, within_limit};
-use crate::scratch::append;
+use crate::pipeline::Stage;
 use crate::steps::blosc::Blosc;
 use crate::steps::bytes::{Swap, Verbatim};
 use crate::steps::checksum::Checksum;

@@ -3,7 +3,7 @@
 use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use crate::Result;
-use crate::scratch::reserve;
+use crate::buffer::reserve;
 
 const PREFIX: usize = size_of::<usize>();
 

@@ -1,13 +1,11 @@
 //! Running a compiled chain of codecs.
 
+use crate::buffer::{MAX_CHUNK_BYTES, within_limit};
 use crate::compile::Compiler;
 use crate::steps::checksum::Checksum;
 use crate::steps::shard::ShardSpec;
 use crate::steps::{Context, Size, Step, corrupt};
 use crate::{Codec, DataType, Error, Heap, Result, Scratch};
-
-/// The most bytes of a decoded chunk, and of each form that it takes between two codecs.
-const MAX_CHUNK_BYTES: u64 = 2 << 30;
 
 /// A chain of codecs, checked once and ready to encode and decode chunks of any shape.
 ///
@@ -245,12 +243,4 @@ fn too_long(step: &dyn Step, limit: usize) -> Error {
         step.name(),
         format_args!("the chunk decodes to more than the {limit} bytes that its shape allows"),
     )
-}
-
-#[inline]
-pub(crate) fn within_limit(len: u64) -> Result<usize> {
-    if len > MAX_CHUNK_BYTES {
-        return Err(Error::Limit(format!("a decoded chunk of {len} bytes is past the limit of 2 GiB")));
-    }
-    Ok(len as usize)
 }

@@ -1,10 +1,11 @@
-//! One worker's reusable state, and allocation that fails instead of aborting.
+//! One worker's reusable state.
 
 use std::fmt;
 
+use crate::Result;
+use crate::buffer::grow;
 use crate::native::{deflate, lz4};
 use crate::steps::zstd;
-use crate::{Error, Result};
 
 /// The compression contexts and buffers of one worker, made on first use and then kept.
 ///
@@ -49,33 +50,4 @@ impl Pool {
     pub(crate) fn give(&mut self, buffer: Vec<u8>) {
         self.0.push(buffer);
     }
-}
-
-#[inline]
-pub(crate) fn reserve(buffer: &mut Vec<u8>, extra: usize) -> Result<()> {
-    buffer.try_reserve(extra).map_err(|_| Error::OutOfMemory(buffer.len().saturating_add(extra)))
-}
-
-/// Makes `buffer` at least `len` bytes long.
-pub(crate) fn grow(buffer: &mut Vec<u8>, len: usize) -> Result<()> {
-    if let Some(extra @ 1..) = len.checked_sub(buffer.len()) {
-        buffer.try_reserve_exact(extra).map_err(|_| Error::OutOfMemory(len))?;
-        buffer.resize(len, 0);
-    }
-    Ok(())
-}
-
-#[inline]
-pub(crate) fn append(buffer: &mut Vec<u8>, bytes: &[u8]) -> Result<()> {
-    reserve(buffer, bytes.len())?;
-    buffer.extend_from_slice(bytes);
-    Ok(())
-}
-
-/// Appends `len` zeros and returns them.
-pub(crate) fn append_zeros(buffer: &mut Vec<u8>, len: usize) -> Result<&mut [u8]> {
-    reserve(buffer, len)?;
-    let start = buffer.len();
-    buffer.resize(start + len, 0);
-    Ok(&mut buffer[start..])
 }

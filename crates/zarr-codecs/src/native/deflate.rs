@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 
 use libdeflate_sys as sys;
 
-use crate::scratch::reserve;
+use crate::buffer::reserve;
 use crate::{Error, Result};
 
 /// About the size of a context, for the message when one cannot be allocated.

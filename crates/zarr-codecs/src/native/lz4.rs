@@ -3,7 +3,7 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use crate::scratch::reserve;
+use crate::buffer::reserve;
 use crate::{Error, Result};
 
 /// The most bytes that LZ4 puts in one block.

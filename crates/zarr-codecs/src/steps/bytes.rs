@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::{Context, Size, Step, copy_into, invalid};
+use crate::buffer::reserve;
 use crate::native::simd::swap_words;
-use crate::scratch::reserve;
 use crate::{DataType, Endian, Result};
 
 /// Copying and swapping alternate in pieces of about this size, which stay in the cache between.
@@ -24,7 +24,7 @@ impl Step for Verbatim {
     }
 
     fn encode(&self, input: &[u8], out: &mut Vec<u8>, _: &mut Context) -> Result<()> {
-        crate::scratch::append(out, input)
+        crate::buffer::append(out, input)
     }
 
     fn decode(&self, input: &[u8], out: &mut [u8], _: &mut Context) -> Result<Option<usize>> {

@@ -4,7 +4,7 @@ use bzip2::{Action, Compress, Compression, Decompress, Status};
 
 use super::{Context, Step, corrupt, drain, in_range, invalid};
 use crate::Result;
-use crate::scratch::reserve;
+use crate::buffer::reserve;
 
 #[derive(Debug)]
 pub(crate) struct Bz2 {

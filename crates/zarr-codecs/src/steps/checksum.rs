@@ -1,8 +1,8 @@
 //! 32-bit checksums. They are not steps of their own, since they need no copy of the bytes.
 
 use super::corrupt;
+use crate::buffer::append;
 use crate::native::deflate::{adler32, crc32};
-use crate::scratch::append;
 use crate::{ChecksumKind, Result};
 
 #[derive(Debug, Clone, Copy)]

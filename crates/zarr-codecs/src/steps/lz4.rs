@@ -2,8 +2,8 @@
 
 use super::{Context, Step, corrupt};
 use crate::Result;
+use crate::buffer::append;
 use crate::native::lz4::{self, Effort};
-use crate::scratch::append;
 
 /// No byte of a block stands for more than this many.
 const MAX_RATIO: usize = 255;

@@ -3,7 +3,7 @@
 use liblzma::stream::{self, Action, Check, Filters, LzmaOptions, MatchFinder, Mode, Status, Stream};
 
 use super::{Context, Step, corrupt, drain, in_range, invalid};
-use crate::scratch::reserve;
+use crate::buffer::reserve;
 use crate::{Error, LzmaFilter, LzmaFormat, Result};
 
 /// A header chooses the decoder's dictionary. The largest preset needs 65 MiB.

@@ -28,7 +28,7 @@ pub(crate) mod zstd;
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use crate::scratch::grow;
+use crate::buffer::grow;
 use crate::{Error, Heap, Result, Scratch};
 
 /// What is known about the length of a valid chunk at some point of a chain.

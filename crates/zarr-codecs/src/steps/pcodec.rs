@@ -8,7 +8,7 @@ use pco::standalone::{DecompressorItem, FileDecompressor, simple_compress};
 use pco::{ChunkConfig, DeltaSpec, ModeSpec, PagingSpec};
 
 use super::{Context, Size, Step, corrupt, in_range, invalid, typed};
-use crate::scratch::append;
+use crate::buffer::append;
 use crate::{DataType, Endian, Error, PcodecDelta, Result, StoredType};
 
 pub(crate) fn step(

@@ -5,7 +5,7 @@ use shard_index::{Rewrite, ShardIndex};
 use super::checksum::Checksum;
 use super::transpose::{Axes, Window, permuted, strides};
 use super::{Context, Size, Step, corrupt, invalid};
-use crate::scratch::{append, append_zeros};
+use crate::buffer::{append, append_zeros};
 use crate::{ChecksumKind, Error, IndexFormat, Pipeline, Result, fill, is_fill};
 
 const NAME: &str = "sharding_indexed";

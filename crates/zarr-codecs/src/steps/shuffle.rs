@@ -2,8 +2,8 @@
 
 use super::{Context, Size, Step, invalid};
 use crate::Result;
+use crate::buffer::append_zeros;
 use crate::native::simd::{shuffle, unshuffle};
-use crate::scratch::append_zeros;
 
 #[derive(Debug)]
 pub(crate) struct Shuffle {

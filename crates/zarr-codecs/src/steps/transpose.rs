@@ -5,7 +5,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::{Context, Size, Step, invalid};
 use crate::Result;
-use crate::scratch::append_zeros;
+use crate::buffer::append_zeros;
 
 pub(crate) type Axes<T> = SmallVec<[T; 8]>;
 

@@ -2,7 +2,7 @@
 //! `u32` numbers.
 
 use super::{Context, Size, Step, corrupt, invalid};
-use crate::scratch::append;
+use crate::buffer::append;
 use crate::{Error, Heap, Result};
 
 const HANDLE: usize = size_of::<u64>();
@@ -41,7 +41,7 @@ impl Step for Vlen {
         for (number, handle) in handles.iter().enumerate() {
             let element = heap.get(u64::from_ne_bytes(*handle));
             let element = element.ok_or_else(|| invalid(self.name(), "a handle comes from another heap"))?;
-            crate::pipeline::within_limit((out.len() - start + 4 + element.len()) as u64)?;
+            crate::buffer::within_limit((out.len() - start + 4 + element.len()) as u64)?;
             self.check_text(number, element).map_err(|cause| invalid(self.name(), cause))?;
             append(out, &(element.len() as u32).to_le_bytes())?;
             append(out, element)?;

@@ -9,7 +9,7 @@ use zfp_rs::{
 };
 
 use super::{Context, Size, Step, corrupt, invalid, typed};
-use crate::scratch::append;
+use crate::buffer::append;
 use crate::{DataType, Endian, Error, Result, StoredType, ZfpMode};
 
 /// The most bytes of one block, which is 4 elements along each axis.

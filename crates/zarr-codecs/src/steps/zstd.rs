@@ -6,7 +6,7 @@ use zstd::zstd_safe::zstd_sys::ZSTD_ErrorCode;
 use zstd::zstd_safe::{self, CCtx, CParameter, DCtx};
 
 use super::{Context, Step, corrupt, in_range, invalid};
-use crate::scratch::reserve;
+use crate::buffer::reserve;
 use crate::{Error, Result};
 
 /// About the size of a context, for the message when one cannot be allocated.

@@ -8,8 +8,8 @@
 //! ```
 
 use crate::Result;
+use crate::buffer::reserve;
 use crate::fill::repeat_prefix;
-use crate::scratch::reserve;
 
 const MAX_LITERALS: usize = 32;
 const FAR: usize = 8192;

@@ -16,8 +16,8 @@ mod stream;
 use header::{HEADER_LEN, Header};
 
 use super::{Context, Step, copy_into, corrupt, in_range};
+use crate::buffer::{append, append_zeros};
 use crate::native::simd::{shuffle, transpose_bits, unshuffle};
-use crate::scratch::{append, append_zeros};
 use crate::{BloscCompressor, BloscShuffle, Result, Scratch};
 
 #[derive(Debug)]

@@ -1,9 +1,9 @@
 //! One stream of a block: a length, then the output of one of the compressors.
 
 use super::{blosclz, put_u32};
+use crate::buffer::{append, append_zeros};
 use crate::native::deflate::{Framing, Inflated};
 use crate::native::lz4::{self, Effort};
-use crate::scratch::{append, append_zeros};
 use crate::steps::zstd::Zstd;
 use crate::steps::{corrupt, invalid};
 use crate::{BloscCompressor, Result, Scratch};

@@ -5,7 +5,7 @@ mod number;
 use number::Number;
 
 use super::{Context, Size, Step, corrupt, in_range, invalid};
-use crate::scratch::append_zeros;
+use crate::buffer::append_zeros;
 use crate::{DataType, Error, Filter, Result, StoredType};
 
 /// How many numbers are widened at a time.
