@@ -33,8 +33,10 @@ pub fn open(location: &str, options: &[(String, String)]) -> Result<Arc<dyn Stor
 
 /// `location` without a URL's user, password and query, which may be secret.
 pub fn redact(location: &str) -> String {
-    let Some((scheme, rest)) = split_scheme(location) else { return location.to_owned() };
-    let rest = rest.split('?').next().unwrap_or(rest);
+    // A mistyped scheme counts too, since the error will print it.
+    let url = location.split_once("://").filter(|(scheme, _)| !scheme.contains('/'));
+    let Some((scheme, rest)) = url else { return location.to_owned() };
+    let rest = &rest[..rest.find('?').filter(|_| scheme != "file").unwrap_or(rest.len())];
     let host_end = rest.find('/').unwrap_or(rest.len());
     format!("{scheme}://{}", &rest[rest[..host_end].rfind('@').map_or(0, |at| at + 1)..])
 }

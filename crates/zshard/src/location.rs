@@ -162,13 +162,7 @@ impl fmt::Display for Location {
                 let root = store.location();
                 write!(f, "{root}{}{path}", if root.ends_with('/') { "" } else { "/" })
             }
-            Repr::Text(text) => match (scheme(text), split_query(text).0.split_once("://")) {
-                (Some(scheme), Some((_, rest))) => {
-                    let authority = rest.split('/').next().unwrap_or(rest);
-                    write!(f, "{scheme}://{}", &rest[authority.rfind('@').map_or(0, |at| at + 1)..])
-                }
-                _ => f.write_str(text),
-            },
+            Repr::Text(text) => f.write_str(&zarr_store::redact(text)),
         }
     }
 }

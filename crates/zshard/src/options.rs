@@ -65,11 +65,6 @@ impl Options {
         Self { writable, ..self }
     }
 
-    /// Whether changes are allowed.
-    pub fn is_writable(&self) -> bool {
-        self.writable
-    }
-
     /// Sets how a write changes part of a shard. The default is [`WriteMode::Replace`].
     pub fn write_mode(self, write_mode: WriteMode) -> Self {
         Self { write_mode, ..self }

@@ -48,11 +48,6 @@ impl FileStore {
         }
     }
 
-    /// The folder, as an absolute path.
-    pub fn root(&self) -> &Path {
-        &self.root
-    }
-
     fn path(&self, key: &str) -> Result<PathBuf> {
         check_key(key)?;
         Ok(self.root.join(key))
