@@ -1,6 +1,7 @@
 //! A progress bar on standard error, if that is a terminal.
 
 use std::ops::ControlFlow;
+use std::sync::Once;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
@@ -34,10 +35,13 @@ impl Progress {
     }
 
     pub(crate) fn monitor(&self) -> Monitor {
-        let bar = self.0.clone();
+        let (bar, working) = (self.0.clone(), Once::new());
         Monitor::new(move |bytes| {
             if bytes > 0 {
                 bar.inc(bytes);
+            } else if bar.position() > 0 {
+                // Only real work polls. What a resume skipped before it says nothing of the speed.
+                working.call_once(|| bar.reset_eta());
             }
             ControlFlow::Continue(())
         })
