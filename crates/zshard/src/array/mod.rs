@@ -188,8 +188,14 @@ impl Array {
     /// Makes `metadata` this handle's, first storing held chunks if they would not fit it.
     fn adopt(&self, held: &mut Held, metadata: ArrayMetadata) -> Result<()> {
         let old = self.metadata();
-        let same_chunks = (old.shape(), old.grid(), old.codecs(), old.data_type())
-            == (metadata.shape(), metadata.grid(), metadata.codecs(), metadata.data_type());
+        let same_chunks = (old.shape(), old.grid(), old.codecs(), old.data_type(), old.fill_value())
+            == (
+                metadata.shape(),
+                metadata.grid(),
+                metadata.codecs(),
+                metadata.data_type(),
+                metadata.fill_value(),
+            );
         if !same_chunks {
             self.store_held(held)?;
         }

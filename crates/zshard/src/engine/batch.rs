@@ -38,7 +38,7 @@ impl Held {
         let mut wave = Wave::default();
         for number in 0..tasks.len() {
             let task = tasks.task(number)?;
-            let uses = task.uses();
+            let uses = task.uses()?;
             wave.tasks.push(task);
             for uses in uses.chunk_by(|a, b| a.slot == b.slot) {
                 wave.chunks.push((wave.tasks.len() - 1, uses.into()));
@@ -144,7 +144,7 @@ impl Held {
             let task = tasks.task(number)?;
             let site = &task.site;
             let Some(held) = self.shards.get(&site.coords).map(lock) else { continue };
-            for used in task.uses() {
+            for used in task.uses()? {
                 let Some(pending) = held.get(&used.slot) else { continue };
                 let slot = used.slot as usize;
                 if pending.cover == Cover::Part {

@@ -96,8 +96,13 @@ struct Loop<'a> {
 
 impl Loop<'_> {
     fn lead(&self, team: &Team) {
-        let crew = self.crew;
+        // On a panic too: the helpers may need this thread's turn at the gate to finish.
+        let _joined = Finally(|| self.join(team));
         self.work(team);
+    }
+
+    fn join(&self, team: &Team) {
+        let crew = self.crew;
         if team.is_alone() {
             return;
         }
@@ -118,6 +123,8 @@ impl Loop<'_> {
     }
 
     fn work(&self, team: &Team) {
+        // A panic ends the loop for everyone.
+        let _over = Finally(|| self.next.store(self.count, Relaxed));
         let take_place =
             || self.crew.places.fetch_update(Relaxed, Relaxed, |free| (free > 0).then(|| free - 1));
         while let Ok(number) = self.next.fetch_update(Relaxed, Relaxed, |n| (n < self.count).then_some(n + 1))

@@ -22,6 +22,7 @@ pub(crate) mod read;
 mod sink;
 mod sync;
 mod tasks;
+mod tiny;
 mod workspace;
 pub(crate) mod write;
 

@@ -1,7 +1,6 @@
 //! Reading: each shard is opened once, and each wanted chunk is decoded once.
 
 use ndslice::{Plan, Selection, ViewMut};
-use shard_index::ShardIndex;
 use smallvec::SmallVec;
 use zarr_store::{Shard, Version};
 
@@ -9,17 +8,14 @@ use super::fetch::{self, Job, ReadAhead, Want};
 use super::output::Outputs;
 use super::tasks::{Task, Tasks, Use};
 use super::workspace::{Buffers, Workspace, sized};
-use super::{Call, ChunkCache, pages, redo};
+use super::{Call, ChunkCache, pages, redo, tiny};
 use crate::{Error, Result};
 
 /// The bytes that one job sets to the fill value.
 const FILL_BYTES: usize = 512 << 10;
 
-/// Uncompressed chunks up to this size are copied straight from a shard that is read whole.
-const TINY_CHUNK: usize = 256;
-
-/// The largest shard that is read whole for its tiny chunks.
-const TINY_SHARD: u64 = 16 << 20;
+/// For a smaller chunk, asking whether it can be decoded in place costs more than copying it.
+const WORTH_IN_PLACE: usize = 256;
 
 /// Fills each view with its selection.
 pub(crate) fn read(
@@ -44,8 +40,11 @@ fn read_shard(call: &Call<'_>, cache: &ChunkCache, task: &Task<'_>, outputs: &Ou
     let whole = call.is_remote()
         && task.parts.iter().any(|p| p.chunks.len() == call.layout.chunks_inside(&task.site));
     let Some(shard) = call.open(&task.site, whole)? else {
-        return fill(call, task, outputs, &task.uses());
+        return fill(call, task, outputs, &task.uses()?);
     };
+    if tiny::read(call, task, &shard, outputs)? {
+        return Ok(());
+    }
     let cached = (call.heap.is_none() && cache.can_hold(&task.site)).then(|| shard.version()).flatten();
     let reader = Reader {
         call,
@@ -55,7 +54,7 @@ fn read_shard(call: &Call<'_>, cache: &ChunkCache, task: &Task<'_>, outputs: &Ou
         by_request: call.is_remote() && !shard.is_fetched(),
         cache: cached.as_ref().map(|version| (cache, version)),
     };
-    if reader.is_tiny_and_dense() { reader.read_tiny() } else { reader.read() }
+    reader.read()
 }
 
 /// Gives chunks that are not stored the fill value.
@@ -87,7 +86,8 @@ impl Reader<'_, '_> {
     fn read(&self) -> Result<()> {
         let Self { call, task, shard, .. } = *self;
         let limit = call.layout.pipeline.max_encoded_len(&task.site.chunk_shape);
-        let (mut wants, mut missing) = (SmallVec::<[Want; 8]>::with_capacity(task.len()), Vec::new());
+        let (mut wants, mut missing) = (SmallVec::<[Want; 8]>::new(), Vec::new());
+        wants.try_reserve_exact(task.len()).map_err(|_| ndslice::Error::TooLarge)?;
         task.try_for_each_use(|used| {
             let Some(range) = shard.get(used.slot as usize)? else {
                 missing.push(used);
@@ -168,7 +168,7 @@ impl Reader<'_, '_> {
     ) -> Result<usize> {
         let (first, order, bytes) = (wants[0].used, self.call.layout.order(), self.task.site.chunk_bytes);
         let (piece, mut view) = (self.task.piece(first), self.outputs.view(self.task.request(first)));
-        if bytes > TINY_CHUNK
+        if bytes > WORTH_IN_PLACE
             && let Some(chunk) = piece.in_place(order, &mut view)
         {
             return decode(&wants[0], chunk).map(|()| 1);
@@ -196,69 +196,5 @@ impl Reader<'_, '_> {
             self.call.layout.order(),
             &mut self.outputs.view(self.task.request(used)),
         );
-    }
-
-    /// Whether listing and sorting the wanted chunks would cost more than reading the whole shard.
-    fn is_tiny_and_dense(&self) -> bool {
-        let (site, size) = (&self.task.site, self.shard.size());
-        self.call.layout.pipeline.is_identity()
-            && self.call.place.options.read_missing_chunks
-            && site.format.is_some()
-            && site.chunk_bytes <= TINY_CHUNK
-            && size <= TINY_SHARD
-            && self.task.len() > 1
-            && self.task.len() as u64 * 1024 >= size
-    }
-
-    fn read_tiny(&self) -> Result<()> {
-        let Self { call, task, shard, .. } = *self;
-        let site = &task.site;
-        let mut workspace = Workspace::take();
-        let Buffers { fetched, decoded, .. } = &mut *workspace;
-        let index = shard.index().expect("only shards are read whole");
-        let skipped = if index.format().index_at_start() { 0 } else { index.as_bytes().len() as u64 };
-        fetched.clear();
-        match shard.size() - skipped {
-            0 => call.io(|| shard.confirm())?,
-            end => call.io(|| shard.read_append(0..end, fetched))?,
-        }
-        let missing = sized(decoded, site.chunk_bytes)?;
-        zarr_codecs::fill(missing, &call.layout.fill);
-        let (stored, missing) = (fetched.as_slice(), &*missing);
-        for part in &task.parts {
-            let (mut view, weigh) = (self.outputs.view(part.request), |axis, chunk| site.weigh(axis, chunk));
-            if part
-                .chunks
-                .scatter_each(
-                    call.layout.order(),
-                    &mut view,
-                    weigh,
-                    #[inline(always)]
-                    |slot| tiny_chunk(index, slot, stored, missing),
-                )
-                .is_err()
-            {
-                // The general way says what is wrong.
-                return self.read();
-            }
-        }
-        call.crew.report(task.len() * site.chunk_bytes)
-    }
-}
-
-/// The uncompressed chunk in `slot`, or `missing` if there is none.
-#[inline(always)]
-fn tiny_chunk<'a>(
-    index: &ShardIndex,
-    slot: usize,
-    stored: &'a [u8],
-    missing: &'a [u8],
-) -> Result<&'a [u8], ()> {
-    match index.get(slot) {
-        Ok(Some(range)) if range.end - range.start == missing.len() as u64 => {
-            Ok(&stored[range.start as usize..range.end as usize])
-        }
-        Ok(None) => Ok(missing),
-        _ => Err(()),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 
-use ndslice::{Piece, Plan, Split};
+use ndslice::{Block, Piece, Plan, Split};
 use smallvec::SmallVec;
 
 use super::{Call, PerAxis, Site};
@@ -31,6 +31,8 @@ pub(super) struct Task<'a> {
 pub(super) struct Part<'a> {
     /// The number of the plan, and of its view.
     pub(super) request: usize,
+    pub(super) block: Block<'a>,
+    /// The block, split by chunk.
     pub(super) chunks: Split<'a>,
 }
 
@@ -75,8 +77,9 @@ impl<'a> Tasks<'a> {
             self.merged.as_ref().map_or(&only[..], |(all, starts)| &all[starts[number]..starts[number + 1]]);
         let mut parts = SmallVec::new();
         for &(request, piece) in pieces {
-            let chunks = self.splits[request].piece(piece).block().split(&self.call.layout.chunks)?;
-            parts.push(Part { request, chunks });
+            let block = self.splits[request].piece(piece).block();
+            let chunks = block.split(&self.call.layout.chunks)?;
+            parts.push(Part { request, block, chunks });
         }
         let (request, piece) = pieces[0];
         Ok(Task { site: self.call.site(self.splits[request].piece(piece).cell()), parts })
@@ -118,8 +121,9 @@ impl<'a> Task<'a> {
     }
 
     /// Every use, with those of one chunk together and in the order of the plans.
-    pub(super) fn uses(&self) -> Vec<Use> {
-        let mut uses = Vec::with_capacity(self.len());
+    pub(super) fn uses(&self) -> Result<Vec<Use>> {
+        let mut uses = Vec::new();
+        uses.try_reserve_exact(self.len()).map_err(|_| ndslice::Error::TooLarge)?;
         let Ok(()) = self.try_for_each_use(|used| {
             uses.push(used);
             Ok::<(), Infallible>(())
@@ -127,7 +131,7 @@ impl<'a> Task<'a> {
         if self.parts.len() > 1 {
             uses.sort_by_key(|used| used.slot);
         }
-        uses
+        Ok(uses)
     }
 
     #[inline]

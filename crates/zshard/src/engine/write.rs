@@ -13,7 +13,7 @@ use crate::Result;
 pub(crate) fn write(call: &Call<'_>, requests: &[(Selection, View<'_>)]) -> Result<()> {
     let plans = plans(call, requests)?;
     Tasks::new(call, &plans)?.for_each(|task| {
-        let uses = task.uses();
+        let uses = task.uses()?;
         let chunks = uses.chunk_by(|a, b| a.slot == b.slot).map(|uses| (uses, cover(call, task, uses)));
         edit(call, &task.site, &Values { call, task, requests, chunks: chunks.collect() })
     })?;

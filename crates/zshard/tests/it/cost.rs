@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use zshard::codecs::ByteCodec;
+use zshard::ndarray::s;
 use zshard::store::{Operation, Traits};
 use zshard::{Array, Codec, Options, Selection, ViewMut};
 
-use crate::support::{Recorded, all, builder, numbered, one, writable};
+use crate::support::{FILL, Recorded, all, builder, numbered, one, writable};
 
 /// A codec that changes nothing and counts its calls.
 #[derive(Debug, Default)]
@@ -193,4 +194,19 @@ fn resizing_a_huge_grid_visits_only_what_is_stored() {
     array.resize(&[1_000_001, 3_000_000]).unwrap();
     assert!(store.take().len() < 20);
     assert_eq!(array.stored_chunks().unwrap(), [[0, 0]]);
+}
+
+#[test]
+fn a_large_shard_of_tiny_chunks_is_read_in_a_few_tiles() {
+    let store = Recorded::new();
+    let array = store.create(&builder(&[700, 1400], &[660, 1200], &[3, 4]).compressor("none"));
+    let mut values = numbered(&[700, 1400], 0);
+    values.slice_mut(s![..90, 40..400]).fill(FILL);
+    array.write(.., &values).unwrap();
+    store.take();
+    assert!(all(&array) == values);
+    // Four indexes, and 6 + 2 + 3 + 1 tiles of 128 × 128 chunks.
+    assert_eq!(store.reads().len(), 16);
+    let crop = array.read::<u16>(Selection::all().slice(Some(690), Some(4), -2).range(5..1399)).unwrap();
+    assert!(crop == values.slice(s![5..691;-2, 5..1399]).into_dyn());
 }
