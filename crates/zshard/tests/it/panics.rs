@@ -74,3 +74,32 @@ fn a_panic_on_a_helper_reaches_the_caller_and_the_array_still_works() {
         assert!(all(&array).iter().all(|&value| value == 2));
     }
 }
+
+/// Panics on every chunk, after a pause in which a helper can come and wait for its turn to compute.
+#[derive(Debug)]
+struct Broken;
+
+impl ByteCodec for Broken {
+    fn name(&self) -> &str {
+        "test.broken"
+    }
+
+    fn encode(&self, _: &[u8], _: &mut Vec<u8>) -> Result<()> {
+        thread::sleep(std::time::Duration::from_millis(100));
+        panic!("broken")
+    }
+
+    fn decode(&self, _: &[u8], _: usize, _: &mut Vec<u8>) -> Result<()> {
+        panic!("nothing is stored")
+    }
+}
+
+#[test]
+fn a_panic_on_the_caller_leaves_no_helper_waiting() {
+    let folder = tempfile::tempdir().unwrap();
+    let builder =
+        builder(&[16, 16384], &[16, 16384], &[1, 16384]).codecs(vec![Codec::Custom(Arc::new(Broken))]);
+    let array = builder.create(folder.path(), &writable().threads(1).sync(true)).unwrap();
+    assert!(catch_unwind(AssertUnwindSafe(|| array.write(.., &one(1)))).is_err());
+    assert!(array.stored_chunks().unwrap().is_empty());
+}
