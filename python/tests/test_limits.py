@@ -96,7 +96,7 @@ def test_an_lzma_dictionary_past_its_limit(path):
 
 @pytest.mark.parametrize(
     ("length", "header", "limit"),
-    [(2**32 - 1, "", "1 MiB"), (2000, "[" * 1000 + "]" * 1000, "not a dictionary")],
+    [(2**32 - 1, "", "1 MiB"), (2000, "[" * 1000 + "]" * 1000, "limit of 64")],
     ids=["length", "nesting"],
 )
 def test_a_npy_header_past_a_limit(tmp_path, length, header, limit):

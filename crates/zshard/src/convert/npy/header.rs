@@ -4,7 +4,7 @@ use zarr_codecs::{DataType, Endian};
 use zarr_meta::Json;
 use zarr_store::Object;
 
-use super::literal;
+use super::literal::{self, MAX_NESTING, TooDeep};
 use crate::{Error, Result};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
@@ -50,7 +50,9 @@ impl Header {
         } else {
             Some(bytes.into_iter().map(char::from).collect())
         };
-        let fields = text.and_then(|text| literal::parse(&text));
+        let too_deep =
+            |TooDeep| unsupported(&format!("the header nests deeper than the limit of {MAX_NESTING}"));
+        let fields = text.map_or(Ok(None), |text| literal::parse(&text)).map_err(too_deep)?;
         let (descr, fortran, shape) = fields
             .as_ref()
             .and_then(members)

@@ -4,24 +4,32 @@ use std::fmt::Write;
 
 use zarr_meta::{Attributes, Json};
 
-const MAX_NESTING: usize = 64;
+pub(super) const MAX_NESTING: usize = 64;
+
+/// The literal nests deeper than [`MAX_NESTING`].
+pub(super) struct TooDeep;
 
 /// Reads a dict, list, tuple, string, natural number or bool. `None` for anything else.
-pub(super) fn parse(text: &str) -> Option<Json> {
-    let mut parser = Parser(text);
-    parser.value(0).filter(|_| parser.0.trim_matches([' ', '\n', '\r', '\t', '\0']).is_empty())
+pub(super) fn parse(text: &str) -> Result<Option<Json>, TooDeep> {
+    let mut parser = Parser { rest: text, is_too_deep: false };
+    let value =
+        parser.value(0).filter(|_| parser.rest.trim_matches([' ', '\n', '\r', '\t', '\0']).is_empty());
+    if parser.is_too_deep { Err(TooDeep) } else { Ok(value) }
 }
 
-/// What is left to read.
-struct Parser<'a>(&'a str);
+struct Parser<'a> {
+    rest: &'a str,
+    is_too_deep: bool,
+}
 
 impl Parser<'_> {
     fn eat(&mut self, token: &str) -> bool {
-        self.0.trim_start().strip_prefix(token).map(|rest| self.0 = rest).is_some()
+        self.rest.trim_start().strip_prefix(token).map(|rest| self.rest = rest).is_some()
     }
 
     fn value(&mut self, depth: usize) -> Option<Json> {
         if depth > MAX_NESTING {
+            self.is_too_deep = true;
             return None;
         }
         if self.eat("{") {
@@ -56,17 +64,17 @@ impl Parser<'_> {
     }
 
     fn number(&mut self) -> Option<u64> {
-        let text = self.0.trim_start();
+        let text = self.rest.trim_start();
         let (digits, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
         let number = digits.parse().ok()?;
         // Python 2 wrote `3L`.
-        self.0 = rest.strip_prefix('L').unwrap_or(rest);
+        self.rest = rest.strip_prefix('L').unwrap_or(rest);
         Some(number)
     }
 
     fn string(&mut self) -> Option<String> {
         self.eat("u");
-        let mut chars = self.0.trim_start().chars();
+        let mut chars = self.rest.trim_start().chars();
         let quote = chars.next().filter(|quote| matches!(quote, '\'' | '"'))?;
         let mut text = String::new();
         loop {
@@ -76,7 +84,7 @@ impl Parser<'_> {
                 plain => text.push(plain),
             }
         }
-        self.0 = chars.as_str();
+        self.rest = chars.as_str();
         Some(text)
     }
 }
