@@ -159,7 +159,7 @@ impl ArrayMetadata {
     }
 
     /// All that is stored for the array, apart from its chunks.
-    pub fn documents(&self) -> &Document {
+    pub fn as_document(&self) -> &Document {
         &self.document
     }
 

@@ -78,7 +78,7 @@ impl Plan {
                 for step in &array.route.steps {
                     (step.to.document().to_string(), &step.block, array.part_bytes()).hash(&mut settings);
                 }
-                let document = array.target().documents().clone();
+                let document = array.target().as_document().clone();
                 plan.arrays.push(array);
                 document
             } else {

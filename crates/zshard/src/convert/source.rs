@@ -5,13 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use zarr_meta::{ArrayMetadata, Document, NodeKind};
+use zarr_meta::{ArrayMetadata, Document};
 use zarr_store::{Object, Store};
 
 use super::chunks::{Cells, Chunks};
 use super::npy;
-use crate::node::{self, Members};
-use crate::{Location, Monitor, Options, Place, Result};
+use crate::{Location, Monitor, Options, Place, Result, node};
 
 /// A file that has just been written has no version until the file system's clock has moved on.
 const SETTLING: Duration = Duration::from_millis(3100);
@@ -47,16 +46,9 @@ impl Source {
     /// Every node with its path, each group before its members.
     pub(crate) fn nodes(&self) -> Result<Vec<(String, Document)>> {
         if let Some((_, metadata)) = &self.plain {
-            return Ok(vec![(String::new(), metadata.documents().clone())]);
+            return Ok(vec![(String::new(), metadata.as_document().clone())]);
         }
-        let root = node::read(&self.named)?.ok_or_else(|| self.named.not_found())?;
-        let mut nodes = Vec::new();
-        if root.kind() == NodeKind::Group {
-            let copy = node::read_consolidated(&self.named, &root)?;
-            nodes = Members { place: &self.named, copy: copy.as_ref().map(|copy| (copy, "")) }.documents()?;
-        }
-        nodes.insert(0, (String::new(), root));
-        Ok(nodes)
+        node::all_documents(&self.named)
     }
 
     pub(crate) fn array_at(&self, path: &str) -> Result<Chunks> {

@@ -180,7 +180,7 @@ impl ArrayBuilder {
         options.registry = std::mem::take(&mut options.registry).with_codecs(metadata.codecs());
         // Everything that can refuse the array does so before an old one is deleted.
         let array = Array::assemble(place.clone(), metadata.clone())?;
-        node::create(&place, metadata.documents(), self.overwrite)?;
+        node::create(&place, metadata.as_document(), self.overwrite)?;
         Ok(array)
     }
 

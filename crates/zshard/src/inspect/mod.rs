@@ -50,6 +50,8 @@ pub fn open_array(location: impl Into<Location>, options: &Options) -> Result<Ar
 /// cannot be listed.
 pub struct Inspector {
     source: Source,
+    /// Whether the caller allows changes. The source itself is always read-only.
+    writable: bool,
     monitor: Option<Monitor>,
 }
 
@@ -59,7 +61,11 @@ impl Inspector {
     /// # Errors
     /// If the store cannot be opened, or a `.npy` file is not valid.
     pub fn open(location: impl Into<Location>, options: &Options) -> Result<Self> {
-        Ok(Self { source: Source::open(location.into(), options)?, monitor: None })
+        Ok(Self {
+            source: Source::open(location.into(), options)?,
+            writable: options.writable,
+            monitor: None,
+        })
     }
 
     /// Has `monitor` follow the work.
@@ -93,19 +99,24 @@ impl Inspector {
     /// Removes dead bytes from every array, and what killed writers left. Gives the bytes freed.
     ///
     /// # Errors
-    /// If the store is read-only or fails, or an index is damaged.
+    /// If it was not opened as [writable](Options::writable), the store fails, or an index is damaged.
     pub fn compact(&self) -> Result<u64> {
         let nodes = self.nodes()?;
-        let root = writable(self.source.place("")?);
+        let root = self.to_change(self.source.place("")?);
         root.require_writable()?;
         let mut freed = root.store.sweep(&root.prefix)?;
         for (path, document) in nodes.iter().filter(|(_, document)| document.kind() == NodeKind::Array) {
             let Chunks { place, layout } = self.source.array(path, document)?;
             freed += maintain::compact(
-                &Chunks { place: writable(place), layout }.call(self.monitor.as_ref(), true),
+                &Chunks { place: self.to_change(place), layout }.call(self.monitor.as_ref(), true),
             )?;
         }
         Ok(freed)
+    }
+
+    fn to_change(&self, mut place: Place) -> Place {
+        std::sync::Arc::make_mut(&mut place.options).writable = self.writable;
+        place
     }
 }
 
@@ -113,9 +124,4 @@ impl fmt::Debug for Inspector {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_tuple("Inspector").field(&self.source.named.location).finish()
     }
-}
-
-fn writable(mut place: Place) -> Place {
-    std::sync::Arc::make_mut(&mut place.options).writable = true;
-    place
 }

@@ -5,11 +5,8 @@ use zarr_meta::{Consolidated, Document, NodeKind, Summary};
 use super::verify::cause;
 use super::{Damage, Inspector};
 use crate::convert::chunks::{Cells, Chunks};
-use crate::node::{self, Members};
+use crate::node::{self, MAX_DEPTH, Members};
 use crate::{Error, Result};
-
-/// No real hierarchy is this deep; one that a symbolic link closes into a loop is.
-const MAX_DEPTH: usize = 32;
 
 pub(super) struct Walk<'a> {
     inspector: &'a Inspector,

@@ -11,8 +11,8 @@ pub(crate) use lifecycle::{clear, create, delete, publish};
 pub(crate) use place::Place;
 pub(crate) use transaction::changes;
 use transaction::{Locked, transact};
-pub(crate) use tree::Members;
 pub use tree::describe;
+pub(crate) use tree::{MAX_DEPTH, Members, all_documents};
 use zarr_meta::{ArrayMetadata, Attributes, Document, NodeKind};
 
 use crate::{Array, Error, Group, Location, Options, Result};
@@ -98,7 +98,7 @@ pub(crate) fn load_array(place: &Place) -> Result<ArrayMetadata> {
 
 /// The key that [`update_array`] holds locked.
 pub(crate) fn array_key(place: &Place, metadata: &ArrayMetadata) -> String {
-    place.key(metadata.documents().key())
+    place.key(metadata.as_document().key())
 }
 
 /// Applies `edit` to the stored array under its lock, again if another writer came first.
@@ -109,7 +109,7 @@ pub(crate) fn update_array(
     update(place, |document| {
         let mut metadata = lower(place, document.clone())?;
         edit(&mut metadata)?;
-        *document = metadata.documents().clone();
+        *document = metadata.as_document().clone();
         Ok(metadata)
     })
 }

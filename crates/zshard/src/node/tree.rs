@@ -8,19 +8,23 @@ use super::{Place, read, read_consolidated};
 use crate::{Error, Location, Options, Result};
 
 /// No real hierarchy is this deep; one that a symbolic link closes into a loop is.
-const MAX_DEPTH: usize = 32;
+pub(crate) const MAX_DEPTH: usize = 32;
 
 /// Lists the node at `location` and all below it as they are stored, each group before its members.
 ///
 /// The first path is empty; the others are like `a/b`. Unlike opening, this works for arrays whose type or codecs
 /// are unknown: see [`Document::summary`].
 pub fn describe(location: impl Into<Location>, options: &Options) -> Result<Vec<(String, Document)>> {
-    let place = Place::new(location.into(), options)?;
-    let root = read(&place)?.ok_or_else(|| place.not_found())?;
+    all_documents(&Place::new(location.into(), options)?)
+}
+
+/// As [`describe`], for an open place.
+pub(crate) fn all_documents(place: &Place) -> Result<Vec<(String, Document)>> {
+    let root = read(place)?.ok_or_else(|| place.not_found())?;
     let mut nodes = Vec::new();
     if root.kind() == NodeKind::Group {
-        let copy = read_consolidated(&place, &root)?;
-        nodes = Members { place: &place, copy: copy.as_ref().map(|copy| (copy, "")) }.documents()?;
+        let copy = read_consolidated(place, &root)?;
+        nodes = Members { place, copy: copy.as_ref().map(|copy| (copy, "")) }.documents()?;
     }
     nodes.insert(0, (String::new(), root));
     Ok(nodes)

@@ -48,7 +48,7 @@ fn snapshot_of_chosen_shapes() {
         ("small shards", volume.shard_bytes(1 << 20)),
     ];
     let lines = cases.map(|(name, builder)| {
-        let summary = builder.metadata().unwrap().documents().summary();
+        let summary = builder.metadata().unwrap().as_document().summary();
         format!("{name}: chunks {:?}, shards {:?}", summary.chunk_shape.unwrap(), summary.shard_shape)
     });
     insta::assert_snapshot!(lines.join("\n"));
@@ -61,7 +61,7 @@ proptest! {
         long in 1u64 << 30..1 << 40,
     ) {
         shape.push(long);
-        let summary = ArrayBuilder::new(&shape, DataType::Float32).metadata().unwrap().documents().summary();
+        let summary = ArrayBuilder::new(&shape, DataType::Float32).metadata().unwrap().as_document().summary();
         let bytes = |shape: Option<Vec<u64>>| 4 * shape.unwrap().iter().product::<u64>();
         let (chunk, shard) = (bytes(summary.chunk_shape), bytes(summary.shard_shape));
         prop_assert!((128 << 10..=256 << 10).contains(&chunk) && shard <= 128 << 20);
@@ -150,7 +150,7 @@ fn overwriting_must_be_asked_for_and_leaves_no_old_chunk() {
         let array = small(new).overwrite(true).create(dir.path(), &options()).unwrap();
         assert_eq!(values(dir.path()).unwrap(), [0; 4]);
         assert_eq!(Array::open(dir.path(), &options()).unwrap().metadata().dimension_names(), None);
-        assert_eq!(fs::read_dir(dir.path()).unwrap().count(), array.metadata().documents().keys().len());
+        assert_eq!(fs::read_dir(dir.path()).unwrap().count(), array.metadata().as_document().keys().len());
     }
 }
 

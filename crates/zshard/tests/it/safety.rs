@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{io, thread};
 
+use zshard::inspect::Inspector;
 use zshard::ndarray::{arr1, s};
 use zshard::store::{FileStore, Operation, Store, Watched};
 use zshard::{Array, Error, Location, Monitor, Options, Selection, WriteMode};
@@ -101,6 +102,7 @@ fn a_read_only_handle_changes_nothing() {
         array.resize(&[4]),
         array.append(&arr1(&[1u16]), 0).map(drop),
         array.compact().map(drop),
+        Inspector::open(store.location(), &Options::new()).unwrap().compact().map(drop),
         array.batch().map(drop),
         array.update_attributes(|attributes| attributes.clear()),
     ];
