@@ -31,7 +31,7 @@ impl Start {
 type Leg = (Start, usize);
 
 impl Split<'_> {
-    /// Scatters every piece, with far less work for each than [`Piece::scatter`]: the way for
+    /// Scatters every piece, with far less work for each than [`Piece::scatter`](crate::Piece::scatter): the way for
     /// chunks of a few elements. `chunk_of` gets a cell's number, as in
     /// [`try_for_each_number`](Self::try_for_each_number), and gives its chunk.
     ///
@@ -39,7 +39,7 @@ impl Split<'_> {
     /// The first that `chunk_of` returns.
     ///
     /// # Panics
-    /// As [`Piece::scatter`].
+    /// As [`Piece::scatter`](crate::Piece::scatter).
     #[inline]
     pub fn scatter_each<'c, E>(
         &self,
