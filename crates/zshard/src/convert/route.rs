@@ -116,7 +116,8 @@ impl Route {
         let of_chunks = few_chunks.block(&chunk, &from, enough);
         let direct = of_shards.as_ref().map_or(f64::INFINITY, |block| sizing.decodes(block, &from));
         let in_pieces = sizing.decodes(&of_chunks, &from) + PIECES_COST;
-        let spills = 1.0 + SPILL_COST + if fits { 0.0 } else { PIECES_COST } < direct.min(in_pieces);
+        let spilled = 1.0 + SPILL_COST + if fits { 0.0 } else { PIECES_COST };
+        let spills = spilled < direct.min(in_pieces) && !source.shape().contains(&0);
 
         let whole_shards = of_shards.filter(|_| spills || direct <= in_pieces || target.sharding.is_none());
         let mut steps = match whole_shards {

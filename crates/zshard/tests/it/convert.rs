@@ -313,3 +313,11 @@ fn sizes_are_read_as_people_write_them() {
         assert!(zshard::parse_size(text).is_err(), "{text}");
     }
 }
+
+#[test]
+fn an_empty_array_needs_no_temporary_one() {
+    let (source, target) = (Location::memory(), Location::memory());
+    unsharded(&[0, 64], &[1, 64]).create(&source, &writable()).unwrap();
+    let methods = convert(&source, &target, &settings().chunks(&[64, 1]).memory(512)).unwrap();
+    assert_eq!((methods[0].1, open(&target).shape()), (Method::Recoded, vec![0, 64]));
+}
