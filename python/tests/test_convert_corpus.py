@@ -39,6 +39,9 @@ def test_an_array_converts(entry, flags, path):
     convert(CORPUS / entry["path"], path, *FLAGS[flags](entry["shape"]))
     assert run("verify", path)["ok"]
     assert digest(zshard.open(path)[...]) == entry["sha256"]
+    is_new = entry["dtype"].startswith("[") or "rectilinear" in entry["features"]
+    if is_new and zarr.__version__.startswith("3.1."):
+        pytest.skip("zarr 3.1 reads neither v3 records nor rectilinear grids")
     if entry["tier"] == "core" or "zarr-python" in entry["read_by"]:
         with zarr.config.set({"array.rectilinear_chunks": True}):
             assert digest(zarr.open_array(path, mode="r")[...]) == entry["sha256"]
