@@ -160,4 +160,6 @@ def test_to_zarr_goes_through_the_pipeline(path):
 )
 @pytest.mark.filterwarnings("ignore:Failed to open Zarr store with consolidated metadata")
 def test_the_corpus(name):
+    if "ref_byte" in name and zarr.__version__.startswith("3.1."):
+        pytest.skip("zarr 3.1 does not know the type <u1")
     assert assert_as_zarr(Path(CORPUS, name)).variables
