@@ -62,7 +62,7 @@ fn rewrite(
         keep.drain(..).for_each(|run| chunks.extend_from_slice(slice(shard, &run)));
         chunks.extend_from_slice(chunk.unwrap_or_default());
     }
-    let index = layout.finish(&mut keep)?;
+    let index = layout.finish(&mut keep)?.map(Vec::from);
     keep.iter().for_each(|run| chunks.extend_from_slice(slice(shard, run)));
     Ok(index
         .map(|index| if old.format().index_at_start() { [index, chunks] } else { [chunks, index] }.concat()))

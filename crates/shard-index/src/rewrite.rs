@@ -1,5 +1,6 @@
 //! Lays out a new shard from the chunks of an old one and some replacements.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
@@ -17,30 +18,30 @@ use crate::{Error, IndexFormat, Result, ShardIndex};
 ///
 /// The old shard may be in any order and have gaps. A chunk that several of its entries share is copied once
 /// for each. After an error the plan is of no further use.
-pub struct Rewrite {
+pub struct Rewrite<'a> {
     format: IndexFormat,
     table: Arc<morton::Table>,
-    /// The index in the making. Entries from the rank `next` on are still those of the old shard.
-    index: Vec<u8>,
+    old: Option<&'a ShardIndex>,
+    /// The index in the making: the old one, until an entry changes. Where chunks keep their lengths, as
+    /// uncompressed ones do, none ever does.
+    index: Cow<'a, [u8]>,
+    /// The rank of the first slot that has not been placed.
     next: usize,
-    /// The data area of the old shard, if there is one.
-    old_data: Option<Range<u64>>,
     /// The bytes of the new shard that chunks fill so far.
     filled: Range<u64>,
 }
 
-impl Rewrite {
+impl<'a> Rewrite<'a> {
     /// Starts from the chunks of `old`, which must have the same format and grid, or from none.
-    pub fn new(format: IndexFormat, grid: &[usize], old: Option<&ShardIndex>) -> Result<Self> {
+    pub fn new(format: IndexFormat, grid: &[usize], old: Option<&'a ShardIndex>) -> Result<Self> {
         let index_len = format.index_len(grid)?;
         let index = match old {
-            Some(old) if old.format() == format && old.grid() == grid => copy(old.as_bytes())?,
+            Some(old) if old.format() == format && old.grid() == grid => Cow::Borrowed(old.as_bytes()),
             Some(_) => return Err(Error::InvalidArgument("the old shard has another format or grid".into())),
-            None => empty_index(index_len)?,
+            None => Cow::Owned(empty_index(index_len)?),
         };
         let start = if format.index_at_start() { index_len as u64 } else { 0 };
-        let (table, old_data) = (morton_table(grid)?, old.map(ShardIndex::data));
-        Ok(Self { format, table, index, next: 0, old_data, filled: start..start })
+        Ok(Self { format, table: morton_table(grid)?, old, index, next: 0, filled: start..start })
     }
 
     /// Puts a new chunk of `len` bytes in `slot`, or empties the slot. Slots must come in Morton order.
@@ -57,19 +58,24 @@ impl Rewrite {
             Some(length) => Entry { offset: claim(&mut self.filled, length)?, length },
             None => Entry::EMPTY,
         };
-        entry.write(&mut self.index.as_chunks_mut().0[slot], self.format.big_endian());
+        let big_endian = self.format.big_endian();
+        if Entry::read(&self.index.as_chunks().0[slot], big_endian) != entry {
+            entry.write(&mut entries_mut(&mut self.index)?[slot], big_endian);
+        }
         self.next += 1;
         Ok(())
     }
 
     /// Pushes on `keep` the remaining runs of the old shard, and returns the new index. `None` means that no
     /// chunk is left, and the shard should be deleted.
-    pub fn finish(mut self, keep: &mut Vec<Range<u64>>) -> Result<Option<Vec<u8>>> {
+    pub fn finish(mut self, keep: &mut Vec<Range<u64>>) -> Result<Option<Cow<'a, [u8]>>> {
         self.keep_until(self.table.slots().len(), keep)?;
         if self.filled.is_empty() {
             return Ok(None);
         }
-        self.format.seal(&mut self.index);
+        if let Cow::Owned(index) = &mut self.index {
+            self.format.seal(index);
+        }
         Ok(Some(self.index))
     }
 
@@ -85,19 +91,24 @@ impl Rewrite {
     fn keep_until(&mut self, rank: usize, keep: &mut Vec<Range<u64>>) -> Result<()> {
         let mut slots = &self.table.slots()[self.next..rank];
         self.next = rank;
-        let Some(data) = &self.old_data else { return Ok(()) };
-        let (entries, _) = self.index.as_chunks_mut();
-        let big_endian = self.format.big_endian();
+        let Some(old) = self.old else { return Ok(()) };
+        let (entries, data, big_endian) =
+            (old.as_bytes().as_chunks().0, old.data(), self.format.big_endian());
         while let Some((&first, rest)) = slots.split_first() {
             let slot = first as usize;
-            let Some(chunk) = Entry::read(&entries[slot], big_endian).check(slot, data)? else {
+            let Some(chunk) = Entry::read(&entries[slot], big_endian).check(slot, &data)? else {
                 slots = rest;
                 continue;
             };
-            let (room, to) = (chunk.start..data.end, self.filled.end);
-            let (count, end) = match big_endian {
-                true => move_run::<true>(entries, slots, room, to),
-                false => move_run::<false>(entries, slots, room, to),
+            let (room, shift) = (chunk.start..data.end, self.filled.end.wrapping_sub(chunk.start));
+            let (count, end) = if shift == 0 {
+                follow_run(entries, big_endian, slots, room, |_, _| {})
+            } else {
+                let new = entries_mut(&mut self.index)?;
+                follow_run(entries, big_endian, slots, room, |slot, entry| {
+                    Entry { offset: entry.offset.wrapping_add(shift), ..entry }
+                        .write(&mut new[slot], big_endian);
+                })
             };
             claim(&mut self.filled, end - chunk.start)?;
             keep.push(chunk.start..end);
@@ -107,29 +118,39 @@ impl Rewrite {
     }
 }
 
-/// Moves to the offset `to` the leading chunks of `slots` that lie end to end from the start of `room` and
-/// within it. Returns how many slots that was, empty ones included, and where the run ended in the old shard.
+/// Visits the leading chunks of `slots` that lie end to end from the start of `room` and within it. Returns
+/// how many slots that was, empty ones included, and where the run ended.
 ///
-/// A shard in Morton order is one run, so this loop is nearly all the work of a small change.
-fn move_run<const BIG_ENDIAN: bool>(
-    entries: &mut [[u8; ENTRY_LEN]],
+/// A shard in Morton order is one run, so this loop is nearly all the work of a small change. It is kept out
+/// of line, where the compiler makes one loop for each byte order.
+#[inline(never)]
+fn follow_run(
+    entries: &[[u8; ENTRY_LEN]],
+    big_endian: bool,
     slots: &[u32],
     room: Range<u64>,
-    to: u64,
+    mut visit: impl FnMut(usize, Entry),
 ) -> (usize, u64) {
-    let shift = to.wrapping_sub(room.start);
     let mut end = room.start;
     for (count, &slot) in slots.iter().enumerate() {
-        let stored = &mut entries[slot as usize];
-        let entry = Entry::read(stored, BIG_ENDIAN);
+        let entry = Entry::read(&entries[slot as usize], big_endian);
         if entry.offset == end && entry.length.wrapping_sub(1) < room.end - end {
-            Entry { offset: end.wrapping_add(shift), ..entry }.write(stored, BIG_ENDIAN);
+            visit(slot as usize, entry);
             end += entry.length;
         } else if entry != Entry::EMPTY {
             return (count, end);
         }
     }
     (slots.len(), end)
+}
+
+/// As [`Cow::to_mut`], but with an error where there is no memory for the copy.
+#[inline]
+fn entries_mut<'b>(index: &'b mut Cow<'_, [u8]>) -> Result<&'b mut [[u8; ENTRY_LEN]]> {
+    if let Cow::Borrowed(old) = index {
+        *index = Cow::Owned(copy(old)?);
+    }
+    Ok(index.to_mut().as_chunks_mut().0)
 }
 
 /// Takes the next `length` bytes of the new shard, and returns their offset.
@@ -146,7 +167,7 @@ fn empty_index(len: usize) -> Result<Vec<u8>> {
     Ok(index)
 }
 
-impl fmt::Debug for Rewrite {
+impl fmt::Debug for Rewrite<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Rewrite")
             .field("next", &self.next)

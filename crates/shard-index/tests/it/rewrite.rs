@@ -20,7 +20,7 @@ fn rewrite(
         plan.replace(slot, chunk.map(|chunk| chunk.len() as u64), &mut keep)?;
         data.extend(keep.drain(..).flat_map(bytes).chain(chunk.unwrap_or_default()));
     }
-    let index = plan.finish(&mut keep)?;
+    let index = plan.finish(&mut keep)?.map(Vec::from);
     data.extend(keep.drain(..).flat_map(bytes));
     Ok(index.map(|index| if format.index_at_start() { [index, data] } else { [data, index] }.concat()))
 }
@@ -71,6 +71,17 @@ fn one_change_among_32768_chunks_copies_two_runs() {
     plan.replace(12345, Some(9), &mut keep).unwrap();
     plan.finish(&mut keep).unwrap();
     assert_eq!(keep, [0..at.start, at.end..index.stored_bytes().unwrap()]);
+}
+
+#[test]
+fn a_chunk_of_the_same_length_leaves_the_index_uncopied() {
+    let (format, grid) = (IndexFormat::default(), [4; 3]);
+    let chunks = (0..64).map(|_| Some(vec![1, 2])).collect();
+    let old = ShardIndex::from_shard(format, &grid, &compact(format, &grid, &chunks)).unwrap();
+    let mut plan = Rewrite::new(format, &grid, Some(&old)).unwrap();
+    plan.replace(21, Some(2), &mut Vec::new()).unwrap();
+    let index = plan.finish(&mut Vec::new()).unwrap().unwrap();
+    assert!(std::ptr::eq(&*index, old.as_bytes()));
 }
 
 #[test]

@@ -11,6 +11,10 @@ use crate::{Error, Result};
 /// About the size of a context, for the message when one cannot be allocated.
 const CONTEXT_BYTES: usize = 1 << 20;
 
+/// For each level of zlib's, the one of libdeflate's that stores about as little. At the same number,
+/// libdeflate often searches less far.
+const LEVELS: [i32; 10] = [0, 2, 2, 3, 6, 6, 7, 8, 9, 9];
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Framing {
     Gzip,
@@ -45,10 +49,8 @@ impl Contexts {
     ) -> Result<()> {
         let slot = &mut self.compressors[usize::from(level)];
         if slot.is_none() {
-            // libdeflate's level 1 finds no 3-byte matches, and so can store twice what zlib's does.
-            let level = if level == 1 { 2 } else { level };
             // SAFETY: the call has no preconditions, and returns null on failure.
-            *slot = NonNull::new(unsafe { sys::libdeflate_alloc_compressor(level.into()) });
+            *slot = NonNull::new(unsafe { sys::libdeflate_alloc_compressor(LEVELS[usize::from(level)]) });
         }
         let context = slot.ok_or(Error::OutOfMemory(CONTEXT_BYTES))?.as_ptr();
         // SAFETY: the context is live. Gzip's framing is the larger, so its bound serves both.

@@ -3,3 +3,4 @@
 pub(crate) mod deflate;
 pub(crate) mod lz4;
 pub(crate) mod simd;
+pub(crate) mod zstd;

@@ -124,7 +124,7 @@ impl Shard {
             }
         }
         context.scratch.slices.give(buffer);
-        index.finish(&mut Vec::new()).map_err(index_error)
+        Ok(index.finish(&mut Vec::new()).map_err(index_error)?.map(Vec::from))
     }
 
     /// The index of a shard without chunks: all ones, in either byte order.

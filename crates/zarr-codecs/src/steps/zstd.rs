@@ -1,12 +1,11 @@
 //! The `zstd` codec.
 
-use std::io::Cursor;
-
 use zstd::zstd_safe::zstd_sys::ZSTD_ErrorCode;
-use zstd::zstd_safe::{self, CCtx, CParameter, DCtx};
+use zstd::zstd_safe::{self, DCtx};
 
 use super::{Context, Step, corrupt, in_range, invalid};
 use crate::buffer::reserve;
+use crate::native::zstd::Compressor;
 use crate::{Error, Result};
 
 /// About the size of a context, for the message when one cannot be allocated.
@@ -47,7 +46,7 @@ impl Step for Zstd {
 
 #[derive(Default)]
 pub(crate) struct Contexts {
-    compressor: Option<CCtx<'static>>,
+    compressor: Option<Compressor>,
     /// What the compressor is set to.
     settings: Option<Zstd>,
     decompressor: Option<DCtx<'static>>,
@@ -62,16 +61,12 @@ impl Contexts {
         };
         reserve(out, zstd_safe::compress_bound(input.len()))?;
         // It is put back only on success: after a failure it would refuse new settings.
-        let compressor = self.compressor.take().or_else(CCtx::try_create);
+        let compressor = self.compressor.take().or_else(Compressor::new);
         let mut compressor = compressor.ok_or(Error::OutOfMemory(CONTEXT_BYTES))?;
         if self.settings.take() != Some(settings) {
-            compressor.set_parameter(CParameter::CompressionLevel(settings.level)).map_err(failed)?;
-            compressor.set_parameter(CParameter::ChecksumFlag(settings.checksum)).map_err(failed)?;
+            compressor.configure(settings.level, settings.checksum).map_err(failed)?;
         }
-        let end = out.len() as u64;
-        let mut target = Cursor::new(out);
-        target.set_position(end);
-        compressor.compress2(&mut target, input).map_err(failed)?;
+        compressor.compress(input, out).map_err(failed)?;
         (self.compressor, self.settings) = (Some(compressor), Some(settings));
         Ok(())
     }

@@ -24,7 +24,7 @@ pub(crate) fn shard_bytes(format: IndexFormat, chunks: &[&[u8]]) -> Vec<u8> {
     for (slot, chunk) in chunks.iter().enumerate() {
         rewrite.replace(slot, Some(chunk.len() as u64), &mut keep).unwrap();
     }
-    let (index, data) = (rewrite.finish(&mut keep).unwrap().unwrap(), chunks.concat());
+    let (index, data) = (rewrite.finish(&mut keep).unwrap().unwrap().into_owned(), chunks.concat());
     if format.index_at_start() { [index, data].concat() } else { [data, index].concat() }
 }
 

@@ -9,7 +9,7 @@ use super::blocks::Block;
 use super::chunks::{Chunks, for_each_chunk, slot};
 use super::grid::{self, Coords};
 use super::part::Work;
-use crate::engine::edit::{Change, Changes, Cover, edit};
+use crate::engine::edit::{Change, Changes, Coverage, edit};
 use crate::engine::{Call, Site, lock};
 use crate::{Error, Result};
 
@@ -101,8 +101,8 @@ impl Changes for Copies<'_> {
         self.slots[number] as usize
     }
 
-    fn cover(&self) -> Cover {
-        Cover::All
+    fn coverage(&self) -> Coverage {
+        Coverage::ALL
     }
 
     fn change(&self, _number: usize, _settled: bool) -> Change<'_> {

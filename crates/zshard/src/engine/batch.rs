@@ -7,11 +7,11 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use ndslice::{Selection, View, ViewMut};
 use zarr_codecs::Scratch;
 
-use super::edit::{Change, Changes, Cover, edit, shard_cover};
+use super::edit::{Change, Changes, Cover, Coverage, edit};
 use super::pending::Pending;
 use super::tasks::{Task, Tasks, Use};
 use super::workspace::{Workspace, sized};
-use super::{Call, PerAxis, Site, lock, read, redo, write};
+use super::{Call, PerAxis, Site, lock, redo};
 use crate::Result;
 
 /// The held chunks of one shard, by slot.
@@ -30,7 +30,7 @@ impl Held {
 
     /// Holds `requests`, and stores what it must to stay within the budget.
     pub(crate) fn write(&mut self, call: &Call<'_>, requests: &[(Selection, View<'_>)]) -> Result<()> {
-        let plans = write::plans(call, requests)?;
+        let plans = call.layout.plans(requests)?;
         let tasks = Tasks::new(call, &plans)?;
         // A wave of chunks may add a quarter of the budget, and begins with that much free.
         let budget = call.place.options.batch_bytes;
@@ -137,7 +137,7 @@ impl Held {
 
     /// Corrects views that were read from the store with what is held.
     pub(crate) fn overlay(&self, call: &Call<'_>, requests: &mut [(Selection, ViewMut<'_>)]) -> Result<()> {
-        let plans = read::plans(call, requests)?;
+        let plans = call.layout.plans(requests)?;
         let tasks = Tasks::new(call, &plans)?;
         let buffers = &mut *Workspace::take();
         for number in 0..tasks.len() {
@@ -186,13 +186,8 @@ impl Changes for Chosen<'_> {
         self.chunks[number].0
     }
 
-    fn cover(&self) -> Cover {
-        let least = self.chunks.iter().map(|(_, pending)| pending.cover).min().unwrap_or(Cover::Part);
-        shard_cover(self.call, self.site, self.chunks.len(), least)
-    }
-
-    fn has_edge(&self) -> bool {
-        self.chunks.iter().any(|(_, pending)| pending.cover == Cover::Inside)
+    fn coverage(&self) -> Coverage {
+        Coverage::of(self.call, self.site, self.chunks.iter().map(|(_, pending)| pending.cover))
     }
 
     fn change(&self, number: usize, settled: bool) -> Change<'_> {

@@ -32,6 +32,34 @@ impl Cover {
     }
 }
 
+/// How much of a shard some changes replace.
+#[derive(Clone, Copy)]
+pub(crate) struct Coverage {
+    shard: Cover,
+    /// Whether what lies past the array's edge has a bearing on it, or on any one chunk.
+    at_edge: bool,
+}
+
+impl Coverage {
+    pub(crate) const PART: Self = Self { shard: Cover::Part, at_edge: false };
+    pub(crate) const ALL: Self = Self { shard: Cover::All, at_edge: false };
+
+    /// Of changes that cover this much each of distinct chunks.
+    pub(super) fn of(
+        call: &Call<'_>,
+        site: &Site,
+        chunks: impl ExactSizeIterator<Item = Cover> + Clone,
+    ) -> Self {
+        let least = chunks.clone().min().unwrap_or(Cover::Part);
+        let shard = match chunks.len() {
+            count if count == site.slots() => least,
+            count if count == call.layout.chunks_inside(site) => least.min(Cover::Inside),
+            _ => Cover::Part,
+        };
+        Self { shard, at_edge: chunks.chain([shard]).any(|cover| cover == Cover::Inside) }
+    }
+}
+
 /// What becomes of one chunk.
 pub(crate) enum Change<'a> {
     Remove,
@@ -49,14 +77,7 @@ pub(crate) trait Changes: Sync {
 
     fn slot(&self, number: usize) -> usize;
 
-    /// The least that any change covers of its chunk; `Part` unless all slots inside the array
-    /// change. See [`shard_cover`].
-    fn cover(&self) -> Cover;
-
-    /// Whether some change covers only the inside of its chunk.
-    fn has_edge(&self) -> bool {
-        false
-    }
+    fn coverage(&self) -> Coverage;
 
     fn change(&self, number: usize, settled: bool) -> Change<'_>;
 
@@ -76,17 +97,6 @@ pub(crate) trait Changes: Sync {
     }
 }
 
-/// How much of a shard is replaced by changes to `count` chunks that cover at least `least` each.
-pub(crate) fn shard_cover(call: &Call<'_>, site: &Site, count: usize, least: Cover) -> Cover {
-    if count == site.slots() {
-        least
-    } else if count == call.layout.chunks_inside(site) {
-        least.min(Cover::Inside)
-    } else {
-        Cover::Part
-    }
-}
-
 /// Applies `changes` to the shard at `site`, atomically. [`Call::finish`] must follow.
 pub(crate) fn edit(call: &Call<'_>, site: &Site, changes: &dyn Changes) -> Result<()> {
     let mut order: Vec<u32> = (0..changes.len() as u32).collect();
@@ -96,14 +106,13 @@ pub(crate) fn edit(call: &Call<'_>, site: &Site, changes: &dyn Changes) -> Resul
         let ranks = table.ranks();
         order.sort_by_cached_key(|&number| ranks[changes.slot(number as usize)]);
     }
+    let Coverage { shard: cover, at_edge } = changes.coverage();
     redo(&call.crew, || {
         let mut update = begin(call, site)?;
-        let cover = changes.cover();
         let current = if cover == Cover::All { None } else { call.io(|| update.current())? };
         if !changes.still_wanted()? {
             return Ok(());
         }
-        let at_edge = cover == Cover::Inside || changes.has_edge();
         let settled = current.is_none() || (at_edge && call.edge_is_settled()?);
         let old = current.filter(|_| cover.needs_old(settled));
         let old =

@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use ndslice::{Cuts, Plan, Selection};
+use ndslice::{Cuts, Plan, Selection, View, ViewMut};
 use shard_index::IndexFormat;
-use smallvec::smallvec;
+use smallvec::{SmallVec, smallvec};
 use zarr_codecs::{Pipeline, ShardSpec};
 use zarr_meta::ArrayMetadata;
 
@@ -61,8 +61,12 @@ impl Layout {
         self.pipeline.order()
     }
 
-    /// Resolves `selection`, and checks that a view of `shape` and `item_size` holds it.
-    pub(crate) fn plan(&self, selection: &Selection, shape: &[usize], item_size: usize) -> Result<Plan> {
+    /// Resolves each selection, and checks that its view holds it.
+    pub(super) fn plans(&self, requests: &[(Selection, impl Values)]) -> Result<SmallVec<[Plan; 1]>> {
+        requests.iter().map(|(selection, view)| self.plan(selection, view.layout())).collect()
+    }
+
+    fn plan(&self, selection: &Selection, (shape, item_size): (&[usize], usize)) -> Result<Plan> {
         let plan = selection.plan(self.shape(), &[&self.shards, &self.chunks])?;
         if !shape.iter().map(|&length| length as u64).eq(plan.shape().iter().copied()) {
             let wanted = plan.shape();
@@ -128,6 +132,24 @@ impl Layout {
             end.saturating_sub(first).min(axis.chunks as u64) as usize
         })
         .product()
+    }
+}
+
+/// Either kind of view.
+pub(super) trait Values {
+    /// The shape, and the size of an element.
+    fn layout(&self) -> (&[usize], usize);
+}
+
+impl Values for View<'_> {
+    fn layout(&self) -> (&[usize], usize) {
+        (self.shape(), self.item_size())
+    }
+}
+
+impl Values for ViewMut<'_> {
+    fn layout(&self) -> (&[usize], usize) {
+        (self.shape(), self.item_size())
     }
 }
 

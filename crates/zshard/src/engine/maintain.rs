@@ -7,7 +7,7 @@ use ndslice::Selection;
 use zarr_codecs::Scratch;
 use zarr_store::Shard;
 
-use super::edit::{self, Change, Changes, Cover, edit};
+use super::edit::{self, Change, Changes, Cover, Coverage, edit};
 use super::layout::bounds;
 use super::sink::Replacement;
 use super::workspace::Workspace;
@@ -181,8 +181,8 @@ impl Changes for Clearing<'_> {
         self.slots[number]
     }
 
-    fn cover(&self) -> Cover {
-        Cover::Part
+    fn coverage(&self) -> Coverage {
+        Coverage::PART
     }
 
     fn change(&self, number: usize, _settled: bool) -> Change<'_> {

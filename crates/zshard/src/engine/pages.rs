@@ -9,6 +9,9 @@ use crate::Result;
 
 const HUGE_PAGE: usize = 2 << 20;
 
+/// The sizes of outputs that are worth a system call, and that one thread faults in without holding up others.
+const FEW_PAGES: std::ops::RangeInclusive<usize> = 16 << 10..=128 << 10;
+
 /// Memory for a result, on huge pages if it is large.
 pub(crate) fn allocate<T: bytemuck::Pod>(count: usize) -> Result<Vec<T>> {
     let elements: Vec<T> = zeroed(count)?;
@@ -16,18 +19,22 @@ pub(crate) fn allocate<T: bytemuck::Pod>(count: usize) -> Result<Vec<T>> {
     Ok(elements)
 }
 
-/// Has each thread fault in its own share of a large output. Left to the scatter, threads at work on
-/// neighbouring chunks would meet on every page, and the kernel would zero it once for each.
+/// Faults in an output's pages in bulk, which is cheaper than a trap for each. Each thread takes its own
+/// share of a large one. Left to the scatter, threads at work on neighbouring chunks would meet on every
+/// page, and the kernel would zero it once for each.
 pub(super) fn prepare(crew: &Crew, view: &mut ViewMut<'_>) -> Result<()> {
     const SHARE: usize = 4 * HUGE_PAGE;
-    let Some(bytes) = view.as_dense().filter(|bytes| bytes.len() >= 4 * SHARE && crew.threads() > 1) else {
-        return Ok(());
-    };
-    let shares: Vec<&[u8]> = bytes[bytes.as_ptr().align_offset(HUGE_PAGE)..].chunks(SHARE).collect();
-    crew.for_each(shares.len(), SHARE, |number| {
-        advise(shares[number], Advice::Populate);
-        Ok(())
-    })
+    let Some(bytes) = view.as_dense() else { return Ok(()) };
+    if FEW_PAGES.contains(&bytes.len()) {
+        advise(bytes, Advice::Populate);
+    } else if bytes.len() >= 4 * SHARE && crew.threads() > 1 {
+        let shares: Vec<&[u8]> = bytes[bytes.as_ptr().align_offset(HUGE_PAGE)..].chunks(SHARE).collect();
+        crew.for_each(shares.len(), SHARE, |number| {
+            advise(shares[number], Advice::Populate);
+            Ok(())
+        })?;
+    }
+    Ok(())
 }
 
 enum Advice {
@@ -35,18 +42,18 @@ enum Advice {
     Populate,
 }
 
-/// Advises on the huge pages that lie wholly in `bytes`. The kernel is free to refuse.
+/// Advises on the pages that lie wholly in `bytes`. The kernel is free to refuse.
 #[cfg(target_os = "linux")]
 fn advise(bytes: &[u8], advice: Advice) {
     use rustix::mm::{Advice as Kernel, madvise};
-    let pages = bytes.get(bytes.as_ptr().align_offset(HUGE_PAGE)..).unwrap_or_default();
-    if pages.len() >= HUGE_PAGE {
-        let advice = match advice {
-            Advice::Huge => Kernel::LinuxHugepage,
-            Advice::Populate => Kernel::LinuxPopulateWrite,
-        };
+    let (advice, page) = match advice {
+        Advice::Huge => (Kernel::LinuxHugepage, HUGE_PAGE),
+        Advice::Populate => (Kernel::LinuxPopulateWrite, rustix::param::page_size()),
+    };
+    let pages = bytes.get(bytes.as_ptr().align_offset(page)..).unwrap_or_default();
+    if pages.len() >= page {
         // SAFETY: both change how the pages are backed, never what they hold.
-        _ = unsafe { madvise(pages.as_ptr().cast_mut().cast(), pages.len() / HUGE_PAGE * HUGE_PAGE, advice) };
+        _ = unsafe { madvise(pages.as_ptr().cast_mut().cast(), pages.len() / page * page, advice) };
     }
 }
 

@@ -1,6 +1,6 @@
 //! Reading: each shard is opened once, and each wanted chunk is decoded once.
 
-use ndslice::{Plan, Selection, ViewMut};
+use ndslice::{Selection, ViewMut};
 use smallvec::SmallVec;
 use zarr_store::{Shard, Version};
 
@@ -23,17 +23,10 @@ pub(crate) fn read(
     cache: &ChunkCache,
     requests: &mut [(Selection, ViewMut<'_>)],
 ) -> Result<()> {
-    let plans = plans(call, requests)?;
+    let plans = call.layout.plans(requests)?;
     requests.iter_mut().try_for_each(|(_, view)| pages::prepare(&call.crew, view))?;
     let outputs = Outputs::new(requests);
     Tasks::new(call, &plans)?.for_each(|task| redo(&call.crew, || read_shard(call, cache, task, &outputs)))
-}
-
-pub(super) fn plans(call: &Call<'_>, requests: &[(Selection, ViewMut<'_>)]) -> Result<SmallVec<[Plan; 1]>> {
-    requests
-        .iter()
-        .map(|(selection, view)| call.layout.plan(selection, view.shape(), view.item_size()))
-        .collect()
 }
 
 fn read_shard(call: &Call<'_>, cache: &ChunkCache, task: &Task<'_>, outputs: &Outputs<'_, '_>) -> Result<()> {

@@ -16,7 +16,7 @@ pub(super) struct Replacement<'a> {
     site: &'a Site,
     update: Box<dyn Update + 'a>,
     /// `None` for a lone chunk.
-    layout: Option<Rewrite>,
+    layout: Option<Rewrite<'a>>,
     /// Old bytes to copy before the next new chunk.
     keep: Vec<Range<u64>>,
     begun: bool,
@@ -26,7 +26,7 @@ impl<'a> Replacement<'a> {
     pub(super) fn new(
         site: &'a Site,
         update: Box<dyn Update + 'a>,
-        old: Option<&ShardIndex>,
+        old: Option<&'a ShardIndex>,
     ) -> Result<Self> {
         let layout = site.format.map(|format| Rewrite::new(format, &site.grid, old)).transpose();
         let layout = layout.map_err(|error| Error::index(&site.key, error))?;

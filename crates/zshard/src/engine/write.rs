@@ -1,30 +1,22 @@
 //! Writing selections straight to the store.
 
-use ndslice::{Plan, Selection, View};
-use smallvec::SmallVec;
+use ndslice::{Selection, View};
 use zarr_codecs::Scratch;
 
 use super::Call;
-use super::edit::{Change, Changes, Cover, edit, shard_cover};
+use super::edit::{Change, Changes, Cover, Coverage, edit};
 use super::tasks::{Task, Tasks, Use};
 use crate::Result;
 
 /// Stores each view at its selection; where they overlap, the later one stays.
 pub(crate) fn write(call: &Call<'_>, requests: &[(Selection, View<'_>)]) -> Result<()> {
-    let plans = plans(call, requests)?;
+    let plans = call.layout.plans(requests)?;
     Tasks::new(call, &plans)?.for_each(|task| {
         let uses = task.uses()?;
         let chunks = uses.chunk_by(|a, b| a.slot == b.slot).map(|uses| (uses, cover(call, task, uses)));
         edit(call, &task.site, &Values { call, task, requests, chunks: chunks.collect() })
     })?;
     call.finish()
-}
-
-pub(super) fn plans(call: &Call<'_>, requests: &[(Selection, View<'_>)]) -> Result<SmallVec<[Plan; 1]>> {
-    requests
-        .iter()
-        .map(|(selection, view)| call.layout.plan(selection, view.shape(), view.item_size()))
-        .collect()
 }
 
 /// The most that one of `uses` covers of their chunk.
@@ -53,13 +45,8 @@ impl Changes for Values<'_, '_> {
         self.chunks[number].0[0].slot as usize
     }
 
-    fn cover(&self) -> Cover {
-        let least = self.chunks.iter().map(|&(_, cover)| cover).min().unwrap_or(Cover::Part);
-        shard_cover(self.call, &self.task.site, self.chunks.len(), least)
-    }
-
-    fn has_edge(&self) -> bool {
-        self.chunks.iter().any(|&(_, cover)| cover == Cover::Inside)
+    fn coverage(&self) -> Coverage {
+        Coverage::of(self.call, &self.task.site, self.chunks.iter().map(|&(_, cover)| cover))
     }
 
     fn change(&self, number: usize, _settled: bool) -> Change<'_> {

@@ -1,0 +1,68 @@
+//! zstd's compressor. Its safe wrapper crate cannot turn the block splitter off.
+#![allow(unsafe_code)]
+
+use std::ptr::NonNull;
+
+use zstd::zstd_safe::zstd_sys::{self as sys, ZSTD_cParameter as Parameter};
+
+/// An error as zstd returns it.
+pub(crate) type Code = usize;
+
+/// The levels up to this one are chosen for speed. There, looking for places to split a block takes up
+/// to a sixth of the time and saves at most a few percent. Before 1.5.7, zstd never looked.
+const FAST_LEVEL: i32 = 4;
+/// `ZSTD_c_blockSplitterLevel`, and its values.
+const SPLITTER: Parameter = Parameter::ZSTD_c_experimentalParam20;
+const SPLITTER_DEFAULT: i32 = 0;
+const SPLITTER_OFF: i32 = 1;
+
+pub(crate) struct Compressor(NonNull<sys::ZSTD_CCtx>);
+
+// SAFETY: the context is plain heap memory that this value owns; zstd ties none to a thread.
+unsafe impl Send for Compressor {}
+
+impl Compressor {
+    /// `None` if there is no memory for it.
+    pub(crate) fn new() -> Option<Self> {
+        // SAFETY: the call has no preconditions, and returns null on failure.
+        NonNull::new(unsafe { sys::ZSTD_createCCtx() }).map(Self)
+    }
+
+    pub(crate) fn configure(&mut self, level: i32, checksum: bool) -> Result<(), Code> {
+        self.set(Parameter::ZSTD_c_compressionLevel, level)?;
+        self.set(Parameter::ZSTD_c_checksumFlag, checksum.into())?;
+        // A system's older zstd, which has no splitter, refuses this.
+        _ = self.set(SPLITTER, if level <= FAST_LEVEL { SPLITTER_OFF } else { SPLITTER_DEFAULT });
+        Ok(())
+    }
+
+    /// Appends one frame to `out`, within its spare capacity.
+    pub(crate) fn compress(&mut self, input: &[u8], out: &mut Vec<u8>) -> Result<(), Code> {
+        let room = out.spare_capacity_mut();
+        let (source, target, room) = (input.as_ptr().cast(), room.as_mut_ptr().cast(), room.len());
+        // SAFETY: the context is live and borrowed uniquely, and both slices go with their own lengths.
+        // On success, the call has initialised as many bytes as it returns.
+        unsafe {
+            let written = checked(sys::ZSTD_compress2(self.0.as_ptr(), target, room, source, input.len()))?;
+            out.set_len(out.len() + written);
+        }
+        Ok(())
+    }
+
+    fn set(&mut self, parameter: Parameter, value: i32) -> Result<(), Code> {
+        // SAFETY: the context is live and borrowed uniquely; zstd checks the value.
+        checked(unsafe { sys::ZSTD_CCtx_setParameter(self.0.as_ptr(), parameter, value) }).map(drop)
+    }
+}
+
+impl Drop for Compressor {
+    fn drop(&mut self) {
+        // SAFETY: it came from the matching allocation, and is not used again.
+        unsafe { sys::ZSTD_freeCCtx(self.0.as_ptr()) };
+    }
+}
+
+fn checked(returned: usize) -> Result<usize, Code> {
+    // SAFETY: the call only compares its argument.
+    if unsafe { sys::ZSTD_isError(returned) } == 0 { Ok(returned) } else { Err(returned) }
+}
