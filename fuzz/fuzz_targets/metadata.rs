@@ -29,7 +29,7 @@ fuzz_target!(|bytes: &[u8]| {
 
 fn describe(array: &ArrayMetadata) {
     let again =
-        ArrayMetadata::parse(&array.document(), &Registry::new()).expect("what is written is an array");
+        ArrayMetadata::parse(&array.to_json(), &Registry::new()).expect("what is written is an array");
     assert_eq!((again.shape(), again.data_type()), (array.shape(), array.data_type()));
 
     let mut key = String::new();
@@ -45,7 +45,7 @@ fn describe(array: &ArrayMetadata) {
 }
 
 fn store_a_chunk(array: &ArrayMetadata) {
-    let (data_type, fill) = (array.data_type(), array.fill_value());
+    let (data_type, fill) = (array.data_type(), array.fill_bytes());
     let Ok((shard, pipeline)) = Pipeline::split(array.codecs(), data_type, fill, array.shape().len()) else {
         return;
     };

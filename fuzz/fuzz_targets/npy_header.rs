@@ -21,7 +21,8 @@ fn read(file: &[u8]) {
     let store = Arc::new(MemoryStore::new());
     store.put("x.npy", file).unwrap();
     let location = Location::in_store(store, "x.npy");
-    let Ok(array) = zshard::inspect::open_array(location, &Options::new().threads(1)) else { return };
+    let inspector = zshard::inspect::Inspector::open(location, &Options::new().threads(1));
+    let Ok(array) = inspector.and_then(|inspector| inspector.array("")) else { return };
     let shape: Vec<usize> = array.shape().into_iter().map(|len| len as usize).collect();
     let size = array.data_type().size();
     let len = shape.iter().fold(size, |len, &edge| len.saturating_mul(edge));

@@ -6,7 +6,7 @@ use libfuzzer_sys::arbitrary::{Result, Unstructured};
 use libfuzzer_sys::fuzz_target;
 use zarr_codecs::{
     BloscCompressor, BloscShuffle, ChecksumKind, Codec, DataType, Endian, Field, Filter, Heap, IndexFormat,
-    LzmaFormat, PcodecDelta, Pipeline, Scratch, ZfpMode,
+    LzmaFormat, PcodecDelta, PcodecMode, Pipeline, Scratch, ZfpMode,
 };
 
 fuzz_target!(|bytes: &[u8]| {
@@ -137,7 +137,7 @@ impl Chain {
             use PcodecDelta::*;
             return Ok(Codec::Pcodec {
                 level: u.int_in_range(0..=8)?,
-                auto_mode: u.arbitrary()?,
+                mode: u.choose_iter([PcodecMode::Auto, PcodecMode::Classic])?,
                 delta: u.choose_iter([Auto, None, Consecutive(2), Lookback])?,
                 page_len: u.int_in_range(100..=1000)?,
             });

@@ -172,6 +172,8 @@ def test_object_stores_are_sources_and_targets(tmp_path, endpoint, monkeypatch):
         assert run("verify", target, *keys)["ok"]
     assert run("info", "--storage", f"{url}/a", *keys)["nodes"][0]["storage"]["files"] == 4
     assert "overlaps" in run("convert", f"{url}/a", url, "--overwrite", *keys, status=2)["error"]
+    alias = f"s3a://{BUCKET}/{folder}/a"
+    assert "overlaps" in run("convert", f"{url}/a", alias, "--overwrite", *keys, status=2)["error"]
 
     client = s3_client(endpoint)
     stored = [item["Key"] for item in client.list_objects_v2(Bucket=BUCKET, Prefix=folder)["Contents"]]

@@ -15,7 +15,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 import zarr
-from remote_servers import BUCKET, KEY, SECRET, Proxy, s3_client, serve_folder, serve_s3, use_tls
+from remote_servers import (
+    BUCKET,
+    KEY,
+    SECRET,
+    Proxy,
+    RangedFiles,
+    Server,
+    s3_client,
+    serve_folder,
+    serve_s3,
+    use_tls,
+)
 from support import PROCESSES, assert_same, noise, numbered, race, run_python
 
 import zshard
@@ -315,6 +326,21 @@ def test_http_servers_are_read_and_not_written(tmp_path, ranges):
             assert_same(a[crop], expected[crop])
         with pytest.raises(PermissionError):
             zshard.open(f"{server.url}/a%20b.zarr", "r+")[0] = 1
+
+
+def test_headers_go_with_every_request(tmp_path):
+    zshard.create(tmp_path / "a", data=[1, 2, 3])
+    tokens = []
+
+    class Noting(RangedFiles):
+        def do_GET(self):
+            tokens.append(self.headers["X-Token"])
+            super().do_GET()
+
+    with Server(lambda *arguments: Noting(*arguments, directory=tmp_path)) as server:
+        a = zshard.open(f"{server.url}/a", storage_options={"headers": {"X-Token": "abc"}})
+        assert a[...].tolist() == [1, 2, 3]
+    assert set(tokens) == {"abc"}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the system keeps the trusted certificates")

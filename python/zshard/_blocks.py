@@ -11,14 +11,9 @@ from zshard._native import Array
 
 def block_lengths(array: Array) -> tuple[int | tuple[int, ...], ...]:
     """For each axis, the length of a shard (without shards, of a chunk), or their lengths if they differ."""
-    if (regular := array.shards) is not None:
-        return regular
-    grid = array.metadata.get("chunk_grid", {}).get("configuration", {})
-    if "chunk_shapes" not in grid:
-        return array.chunks or ()
     return tuple(
-        edges if isinstance(edges, int) else _clipped(edges, length)
-        for edges, length in zip(grid["chunk_shapes"], array.shape, strict=True)
+        runs[0][0] if len(runs) == 1 else _clipped(runs, length)
+        for runs, length in zip(array._grid(), array.shape, strict=True)
     )
 
 

@@ -30,7 +30,7 @@ __all__ = ["convert", "from_zarr", "to_zarr"]
 _MOST_TASKS = 10_000
 
 
-def from_zarr(source: Array | Location, chunks: Any = None, **options: Unpack[Options]) -> da.Array:
+def from_zarr(source: Array | Location, *, chunks: Any = None, **options: Unpack[Options]) -> da.Array:
     """A lazy Dask array with a block for each shard (without shards, for each chunk).
 
     Args:

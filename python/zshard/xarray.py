@@ -151,10 +151,7 @@ def _variable(array: zshard.Array) -> Any:
 
 
 def _dimensions(array: zshard.Array) -> tuple[str | None, ...]:
-    names = array.dimension_names
-    if names is None:
-        paths = array.metadata.get("_NCZARR_ARRAY", {}).get("dimrefs", ())
-        names = tuple(path.rpartition("/")[2] for path in paths)
+    names = array.dimension_names or ()
     if len(names) != array.ndim:
         where = _DIMENSIONS if array.zarr_format == 2 else "dimension_names"
         raise KeyError(f"{array.location} has no {where}, from which xarray takes the names of dimensions")

@@ -50,7 +50,7 @@ impl Tuning {
             Some(folder) => Arc::new(FilesystemStore::new(folder)?),
             None => Arc::new(MemoryStore::new()),
         };
-        let metadata = ArrayMetadata::try_from(layout.builder().metadata()?.document().to_string().as_str())?;
+        let metadata = ArrayMetadata::try_from(layout.builder().metadata()?.to_json().to_string().as_str())?;
         let array = Array::new_with_metadata(store, "/", metadata)?;
         let mut options =
             CodecOptions::default().with_experimental_partial_encoding(self == Self::PartialEncoding);

@@ -2,12 +2,13 @@
 
 use smallvec::{SmallVec, smallvec};
 
+use crate::coords::PerAxis;
 use crate::{Coords, Error, Iter, Result, bits};
 
 /// A grid of any rank, with the layout of its Morton codes.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Grid {
-    shape: Coords,
+    shape: PerAxis,
     len: usize,
     /// For each axis, the bits of a code that belong to it.
     masks: SmallVec<[u64; 6]>,
@@ -73,9 +74,9 @@ impl Grid {
 
     /// The cell that has this code.
     pub fn decode(&self, code: u64) -> Result<Coords> {
-        let mut coords = smallvec![0; self.shape.len()];
+        let mut coords: PerAxis = smallvec![0; self.shape.len()];
         self.decode_batch(&[code], &mut coords)?;
-        Ok(coords)
+        Ok(Coords(coords))
     }
 
     /// Encodes many cells. `coords` holds them one after another, one for each element of `codes`.

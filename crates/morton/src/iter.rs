@@ -4,6 +4,7 @@ use std::iter::FusedIterator;
 
 use smallvec::smallvec;
 
+use crate::coords::PerAxis;
 use crate::{Coords, Grid};
 
 /// The cells of a [`Grid`] in Morton order.
@@ -11,7 +12,7 @@ use crate::{Coords, Grid};
 pub struct Iter<'a> {
     grid: &'a Grid,
     code: u64,
-    coords: Coords,
+    coords: PerAxis,
     left: usize,
 }
 
@@ -42,7 +43,7 @@ impl Iterator for Iter<'_> {
     #[inline]
     fn next(&mut self) -> Option<Coords> {
         self.left = self.left.checked_sub(1)?;
-        let cell = Coords::from_slice(&self.coords);
+        let cell = Coords(PerAxis::from_slice(&self.coords));
         self.advance();
         Some(cell)
     }

@@ -2,18 +2,17 @@
 
 mod bits;
 mod cache;
+mod coords;
 mod grid;
 mod iter;
 mod order;
 mod table;
 
 pub use cache::{clear_cache, table};
+pub use coords::Coords;
 pub use grid::Grid;
 pub use iter::Iter;
 pub use table::Table;
-
-/// The coordinates of one cell, inline up to rank 6.
-pub type Coords = smallvec::SmallVec<[usize; 6]>;
 
 /// The result of this crate's fallible functions.
 pub type Result<T, E = Error> = std::result::Result<T, E>;

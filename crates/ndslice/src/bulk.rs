@@ -41,6 +41,7 @@ impl Split<'_> {
     /// # Panics
     /// As [`Piece::scatter`](crate::Piece::scatter).
     #[inline]
+    #[doc(hidden)]
     pub fn scatter_each<'c, E>(
         &self,
         order: &[usize],

@@ -118,6 +118,7 @@ impl<'a> Split<'a> {
     /// # Errors
     /// The first that `visit` returns.
     #[inline]
+    #[doc(hidden)]
     pub fn try_for_each_number<E>(
         &self,
         weigh: impl Fn(usize, u64) -> usize,

@@ -97,6 +97,7 @@ impl Piece<'_, '_> {
     ///
     /// # Panics
     /// If `order` is no permutation of the axes.
+    #[doc(hidden)]
     pub fn for_each_run(&self, order: &[usize], mut visit: impl FnMut(std::ops::Range<usize>)) {
         fn walk(start: usize, run: usize, dims: &[Dim], visit: &mut impl FnMut(std::ops::Range<usize>)) {
             match dims.split_first() {

@@ -229,6 +229,7 @@ impl<'a> ViewMut<'a> {
     }
 
     /// The elements as one slice, if they lie in C order without gaps.
+    #[doc(hidden)]
     pub fn as_dense(&mut self) -> Option<&mut [u8]> {
         let Raw { first, item_size, shape, strides } = &self.raw;
         let len = shape.iter().zip(strides).rev().try_fold(*item_size, |len, (&length, &stride)| {
@@ -243,6 +244,7 @@ impl<'a> ViewMut<'a> {
     /// # Safety
     /// No element may be in use through two handles at the same time.
     #[inline]
+    #[doc(hidden)]
     pub unsafe fn alias(&self) -> ViewMut<'_> {
         ViewMut::of(self.raw.clone())
     }

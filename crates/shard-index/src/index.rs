@@ -43,6 +43,7 @@ impl ShardIndex {
     }
 
     /// As [`parse`](Self::parse), for an index that fills `buffer` from `start` on.
+    #[doc(hidden)]
     pub fn parse_from(
         format: IndexFormat,
         grid: &[usize],
@@ -103,6 +104,7 @@ impl ShardIndex {
     }
 
     /// Gives back the vector that the index was parsed from.
+    #[doc(hidden)]
     pub fn into_buffer(self) -> Vec<u8> {
         self.buffer
     }

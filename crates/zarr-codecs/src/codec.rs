@@ -113,8 +113,8 @@ pub enum Codec {
     Pcodec {
         /// 0 to 12.
         level: usize,
-        /// `mode_spec`: true for `"auto"`, false for `"classic"`.
-        auto_mode: bool,
+        /// `mode_spec`.
+        mode: PcodecMode,
         /// `delta_spec` and `delta_encoding_order`.
         delta: PcodecDelta,
         /// `equal_pages_up_to`: the most numbers in a page.
@@ -256,6 +256,16 @@ pub enum LzmaFormat {
 
 /// A filter of Python's `lzma` module: its `id`, and its other keys (`preset`, `dict_size`, `dist`, ...).
 pub type LzmaFilter = (u64, Vec<(String, u32)>);
+
+/// How pcodec splits numbers into parts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum PcodecMode {
+    /// `"auto"`: in whichever way suits them.
+    Auto,
+    /// `"classic"`: not at all.
+    Classic,
+}
 
 /// The delta encoding of a [`Codec::Pcodec`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -26,6 +26,27 @@ const MAX_RANK: usize = 32;
 const MAX_SHARD_NESTING: usize = 8;
 const MAX_CODECS: usize = 32;
 
+impl Pipeline {
+    /// Compiles `codecs` for chunks with `rank` axes. `fill` is one element in native byte order,
+    /// or the bytes of a variable-length one.
+    pub fn new(codecs: &[Codec], data_type: &DataType, fill: &[u8], rank: usize) -> Result<Self> {
+        Compiler::new(data_type, fill, rank)?.compile(codecs)
+    }
+
+    /// As [`new`](Self::new), for a caller that reads and writes parts of shards itself.
+    ///
+    /// If the chain is transposes and then sharding, with nothing after, the result describes the
+    /// shard, and the pipeline is that of one inner chunk. Otherwise it is that of the whole chain.
+    pub fn split(
+        codecs: &[Codec],
+        data_type: &DataType,
+        fill: &[u8],
+        rank: usize,
+    ) -> Result<(Option<ShardSpec>, Self)> {
+        Compiler::new(data_type, fill, rank)?.split(codecs)
+    }
+}
+
 /// What is known about a chunk at the current point of the chain.
 pub(crate) struct Compiler<'a> {
     /// The elements; after a compressor, plain bytes.
@@ -222,8 +243,8 @@ impl<'a> Compiler<'a> {
                 Some(Box::new(crate::steps::lzma::Lzma::new(format, check, preset, filters)?))
             }
             #[cfg(feature = "pcodec")]
-            Codec::Pcodec { level, auto_mode, delta, page_len } => {
-                Some(crate::steps::pcodec::step(&self.element, level, auto_mode, delta, page_len)?)
+            Codec::Pcodec { level, mode, delta, page_len } => {
+                Some(crate::steps::pcodec::step(&self.element, level, mode, delta, page_len)?)
             }
             #[cfg(feature = "zfp")]
             Codec::Zfp(mode) => {

@@ -14,7 +14,7 @@ mod steps;
 
 pub use codec::{
     BloscCompressor, BloscShuffle, ByteCodec, ChecksumKind, Codec, Filter, LzmaFilter, LzmaFormat,
-    PcodecDelta, StoredType, ZfpMode,
+    PcodecDelta, PcodecMode, StoredType, ZfpMode,
 };
 pub use data_type::{DataType, Endian, Field, TimeUnit};
 pub use error::{Error, Result};

@@ -1,11 +1,9 @@
 //! Running a compiled chain of codecs.
 
 use crate::buffer::{MAX_CHUNK_BYTES, within_limit};
-use crate::compile::Compiler;
 use crate::steps::checksum::Checksum;
-use crate::steps::shard::ShardSpec;
 use crate::steps::{Context, Size, Step, corrupt};
-use crate::{Codec, DataType, Error, Heap, Result, Scratch};
+use crate::{Error, Heap, Result, Scratch};
 
 /// A chain of codecs, checked once and ready to encode and decode chunks of any shape.
 ///
@@ -28,25 +26,6 @@ pub(crate) struct Stage {
 }
 
 impl Pipeline {
-    /// Compiles `codecs` for chunks with `rank` axes. `fill` is one element in native byte order,
-    /// or the bytes of a variable-length one.
-    pub fn new(codecs: &[Codec], data_type: &DataType, fill: &[u8], rank: usize) -> Result<Self> {
-        Compiler::new(data_type, fill, rank)?.compile(codecs)
-    }
-
-    /// As [`new`](Self::new), for a caller that reads and writes parts of shards itself.
-    ///
-    /// If the chain is transposes and then sharding, with nothing after, the result describes the
-    /// shard, and the pipeline is that of one inner chunk. Otherwise it is that of the whole chain.
-    pub fn split(
-        codecs: &[Codec],
-        data_type: &DataType,
-        fill: &[u8],
-        rank: usize,
-    ) -> Result<(Option<ShardSpec>, Self)> {
-        Compiler::new(data_type, fill, rank)?.split(codecs)
-    }
-
     /// The array's axes as they lie in a decoded chunk, slowest first. Leading transposes are never
     /// performed: they only change this.
     #[inline]

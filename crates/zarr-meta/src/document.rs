@@ -45,6 +45,12 @@ impl Format {
         self != Self::V2
     }
 
+    /// Whether every reader of this format accepts zstd's `checksum` setting. tensorstore refuses it in v2.
+    #[doc(hidden)]
+    pub fn has_zstd_checksum(self) -> bool {
+        self != Self::V2
+    }
+
     /// The key whose presence makes a folder a node of this kind.
     pub fn node_key(self, kind: NodeKind) -> &'static str {
         match (self, kind) {

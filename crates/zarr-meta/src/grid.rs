@@ -33,7 +33,7 @@ pub struct GridAxis {
 
 impl GridAxis {
     /// Cells that all have the length `edge`.
-    pub fn uniform(edge: u64) -> Self {
+    pub fn regular(edge: u64) -> Self {
         Self { runs: vec![(edge, 0)], listed: false }
     }
 
@@ -60,7 +60,7 @@ impl GridAxis {
     }
 
     /// The length of a cell, if all have the same.
-    pub fn regular(&self) -> Option<u64> {
+    pub fn edge(&self) -> Option<u64> {
         if let [(edge, _)] = self.runs[..] { Some(edge) } else { None }
     }
 
@@ -87,21 +87,21 @@ impl GridAxis {
         Ok(if json.as_array().is_some() {
             Self::from_runs(json.list(run)?)
         } else {
-            Self::uniform(json.integer()?)
+            Self::regular(json.integer()?)
         })
     }
 
     fn to_json(&self) -> Json {
         let run =
             |&(edge, count): &(u64, u64)| if count == 1 { Json::from(edge) } else { [edge, count].into() };
-        if self.listed { Json::array(self.runs.iter().map(run)) } else { self.regular().into() }
+        if self.listed { Json::array(self.runs.iter().map(run)) } else { self.edge().into() }
     }
 
     fn fitted(mut self, len: u64) -> Result<Self> {
         self.runs.retain(|&(_, count)| count > 0 || !self.listed);
         // Some writers give an empty axis a chunk length of 0, or no chunks.
-        if len == 0 && (self.runs.is_empty() || self.regular() == Some(0)) {
-            self = Self::uniform(1);
+        if len == 0 && (self.runs.is_empty() || self.edge() == Some(0)) {
+            self = Self::regular(1);
         }
         if self.runs.iter().any(|&(edge, _)| edge == 0) {
             return Err(invalid!("a chunk length is 0"));
@@ -127,7 +127,7 @@ fn fit(axes: Vec<GridAxis>, shape: &[u64]) -> Result<Vec<GridAxis>> {
 
 /// From a list of chunk lengths.
 pub(crate) fn read_regular(json: &Json, shape: &[u64]) -> Result<Vec<GridAxis>> {
-    fit(json.list(|edge| edge.integer().map(GridAxis::uniform))?, shape)
+    fit(json.list(|edge| edge.integer().map(GridAxis::regular))?, shape)
 }
 
 pub(crate) fn read_v3(json: &Json, shape: &[u64]) -> Result<Vec<GridAxis>> {
@@ -147,7 +147,7 @@ pub(crate) fn read_v3(json: &Json, shape: &[u64]) -> Result<Vec<GridAxis>> {
 }
 
 pub(crate) fn write_v2(grid: &[GridAxis]) -> Result<Json> {
-    let edges: Option<Vec<u64>> = grid.iter().map(GridAxis::regular).collect();
+    let edges: Option<Vec<u64>> = grid.iter().map(GridAxis::edge).collect();
     edges
         .map(Json::from)
         .ok_or_else(|| invalid!("Zarr v2 has no rectilinear grids; give a regular chunk shape"))

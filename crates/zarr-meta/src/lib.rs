@@ -12,6 +12,8 @@ mod json;
 mod key;
 mod summary;
 
+#[doc(hidden)]
+pub use array::Description;
 pub use array::{ArrayMetadata, MetadataBuilder};
 pub use codec::{Registry, parse_codecs, translate_codecs};
 pub use consolidated::Consolidated;

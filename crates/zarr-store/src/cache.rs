@@ -44,11 +44,6 @@ impl IndexCache {
         lock(self.entries.get()).bytes
     }
 
-    /// Forgets every index.
-    pub fn clear(&self) {
-        *lock(self.entries.get()) = Entries::default();
-    }
-
     pub(crate) fn get(&self, key: &str) -> Option<Arc<Indexed>> {
         let mut entries = lock(self.entries.get());
         entries.by_key.get(key).filter(|entry| !entry.outdated.load(Ordering::Relaxed)).cloned()

@@ -9,6 +9,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     /// Another writer replaced the key. Start again from opening it.
     #[error("{key}: changed by another writer")]
+    #[non_exhaustive]
     Changed {
         /// The key that was replaced.
         key: String,
@@ -18,6 +19,7 @@ pub enum Error {
     Interrupted,
     /// The file system or the server failed or refused.
     #[error("{key}: {source}")]
+    #[non_exhaustive]
     Io {
         /// The key, prefix or location being used.
         key: String,
@@ -26,6 +28,7 @@ pub enum Error {
     },
     /// The stored bytes are not valid.
     #[error("{key}: {cause}")]
+    #[non_exhaustive]
     Corrupt {
         /// The key that holds them.
         key: String,
@@ -43,6 +46,7 @@ pub enum Error {
     Invalid(String),
     /// Something that this store, server or build cannot do, or that is past a limit.
     #[error("{key}: {cause}")]
+    #[non_exhaustive]
     Unsupported {
         /// The key, prefix or location being used.
         key: String,

@@ -28,12 +28,14 @@ pub use buffered::{Base, BufferedUpdate};
 pub use cache::IndexCache;
 pub use error::{Error, Result};
 pub use file::FileStore;
-pub use locate::{open, redact};
+pub use locate::{local_path, open, open_folder_of, redact};
 pub use locks::{KeyGuard, KeyLocks};
 pub use memory::MemoryStore;
 pub use object::{Blob, Hint, Object, Version};
+#[doc(hidden)]
 pub use process::PerProcess;
 pub use shard::Shard;
 pub use store::{Store, Update};
 pub use traits::Traits;
+#[doc(hidden)]
 pub use watched::{Operation, Watched};

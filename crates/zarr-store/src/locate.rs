@@ -41,12 +41,14 @@ pub fn redact(location: &str) -> String {
     format!("{scheme}://{}", &rest[rest[..host_end].rfind('@').map_or(0, |at| at + 1)..])
 }
 
-/// The store that holds the file at `location`, and its key there.
-#[cfg(feature = "zip")]
-pub(crate) fn open_folder_of(
-    location: &str,
-    options: &[(String, String)],
-) -> Result<(Arc<dyn Store>, String)> {
+/// The file or folder on this machine that `location` names, unless it is remote or not valid.
+pub fn local_path(location: &str) -> Option<PathBuf> {
+    let place = Place::parse(location).ok()?;
+    place.local(place.path)
+}
+
+/// Opens the store that holds the single file at `location`, and gives its key there. See [`open`].
+pub fn open_folder_of(location: &str, options: &[(String, String)]) -> Result<(Arc<dyn Store>, String)> {
     let place = Place::parse(location)?;
     place.open_folder_of(place.path, options)
 }
@@ -114,7 +116,6 @@ impl<'a> Place<'a> {
         Err(self.unsupported("URLs need the Cargo feature `remote`"))
     }
 
-    #[cfg(feature = "zip")]
     fn open_folder_of(&self, path: &str, options: &[(String, String)]) -> Result<(Arc<dyn Store>, String)> {
         let (folder, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
         Ok((self.open_folder(folder, options)?, String::from_utf8_lossy(&self.unescape(name)).into_owned()))

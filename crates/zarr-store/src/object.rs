@@ -43,11 +43,13 @@ pub trait Object: Send + Sync + Debug {
     }
 
     /// Whether a remote object came whole when it was opened, so that reading it takes no request.
+    #[doc(hidden)]
     fn is_fetched(&self) -> bool {
         false
     }
 
     /// All the bytes. More than `limit` is an [`Error::Unsupported`] that names `key`.
+    #[doc(hidden)]
     fn to_vec(&self, key: &str, limit: u64) -> Result<Vec<u8>> {
         let (size, mut bytes) = (self.size(), Vec::new());
         if size > limit {
@@ -56,6 +58,16 @@ pub trait Object: Send + Sync + Debug {
         self.read_append(0..size, &mut bytes)?;
         Ok(bytes)
     }
+}
+
+/// What a server's response says of the version that it came from.
+#[cfg(feature = "remote")]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Identity {
+    pub(crate) size: u64,
+    pub(crate) tag: Option<String>,
+    /// In seconds; 0 where the server gives none, or the tag is enough.
+    pub(crate) modified: i64,
 }
 
 /// What the caller of [`Store::open_with`](crate::Store::open_with) will do next.
@@ -82,7 +94,7 @@ pub(crate) enum Stamp {
     Serial(u64),
     Tag(Arc<str>),
     #[cfg(feature = "remote")]
-    Remote(Arc<crate::remote::Identity>),
+    Remote(Arc<Identity>),
     File {
         device: u64,
         inode: u64,

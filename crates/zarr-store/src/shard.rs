@@ -25,11 +25,24 @@ pub struct Shard {
 impl Shard {
     /// Opens `key`, taking its index from `cache` if that holds the same version. `None` means absent.
     ///
-    /// `spec` is the index's format and the grid of chunks, or `None` for an unsharded chunk. `whole` says
-    /// that every chunk is wanted, which a remote store then fetches with the index in one request.
+    /// `spec` is the index's format and the grid of chunks, or `None` for an unsharded chunk.
     ///
     /// It, and each read, may fail with [`Error::Changed`]: open the shard again and start over.
-    pub fn open(
+    pub fn open(store: &dyn Store, key: &str, spec: Spec<'_>, cache: &IndexCache) -> Result<Option<Self>> {
+        Self::open_for(store, key, spec, cache, false)
+    }
+
+    /// As [`open`](Self::open), when every chunk is wanted: a remote store fetches them and the index in one request.
+    pub fn open_whole(
+        store: &dyn Store,
+        key: &str,
+        spec: Spec<'_>,
+        cache: &IndexCache,
+    ) -> Result<Option<Self>> {
+        Self::open_for(store, key, spec, cache, true)
+    }
+
+    fn open_for(
         store: &dyn Store,
         key: &str,
         spec: Spec<'_>,
@@ -145,6 +158,7 @@ impl Shard {
     }
 
     /// Whether a remote shard came whole when it was opened, so that reading it takes no request.
+    #[doc(hidden)]
     pub fn is_fetched(&self) -> bool {
         self.object.is_fetched()
     }

@@ -112,6 +112,10 @@ impl Store for Watched {
         self.inner.sync_folders(keys)
     }
 
+    fn parent(&self) -> Option<(Arc<dyn Store>, String)> {
+        self.inner.parent()
+    }
+
     fn location(&self) -> String {
         self.inner.location()
     }
@@ -181,6 +185,10 @@ impl Object for WatchedObject {
 
     fn is_resident(&self, offset: u64) -> bool {
         self.inner.is_resident(offset)
+    }
+
+    fn is_fetched(&self) -> bool {
+        self.inner.is_fetched()
     }
 }
 

@@ -48,7 +48,7 @@ impl Common {
 
     /// A local path takes no settings, so that one list serves a command that has both kinds.
     pub(crate) fn options_with(&self, path: &Path, settings: &[(String, String)]) -> Options {
-        let is_remote = path.to_str().is_some_and(|text| text.contains("://") && !text.starts_with("file:"));
+        let is_remote = zshard::Location::from(path).local_path().is_none();
         let options = Options::new().threads(self.threads.unwrap_or(0));
         settings
             .iter()
@@ -148,7 +148,7 @@ pub(crate) struct Convert {
     /// The memory to rechunk in [default: 1GiB]
     #[arg(long, value_name = "SIZE", value_parser = zshard::parse_size)]
     pub(crate) memory: Option<u64>,
-    /// Replace an array or a group at TARGET; other files are never replaced
+    /// Replace an array or a group at TARGET, with everything in its folder
     #[arg(long)]
     pub(crate) overwrite: bool,
     /// Do not wait for the disk: faster, but the target cannot be trusted after a power loss
@@ -156,7 +156,7 @@ pub(crate) struct Convert {
     pub(crate) no_sync: bool,
     /// As --storage-option, and in its place for the target
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse::setting)]
-    pub(crate) target_option: Vec<(String, String)>,
+    pub(crate) target_storage_option: Vec<(String, String)>,
 }
 
 #[derive(clap::Args)]

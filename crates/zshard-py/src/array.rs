@@ -91,7 +91,7 @@ impl Array {
     #[getter]
     fn fill_value<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
         let metadata = self.inner.metadata();
-        let bytes = PyBytes::new(py, metadata.fill_value()).into_any();
+        let bytes = PyBytes::new(py, metadata.fill_bytes()).into_any();
         let value = match self.inner.data_type() {
             _ if !metadata.has_fill_value() => return Ok(None),
             DataType::String => bytes.call_method0("decode")?,
@@ -118,7 +118,7 @@ impl Array {
     /// A copy of the metadata document, `zarr.json` or `.zarray`.
     #[getter]
     fn metadata<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        py.import("json")?.call_method1("loads", (self.inner.metadata().document().to_string(),))
+        py.import("json")?.call_method1("loads", (self.inner.metadata().to_json().to_string(),))
     }
 
     /// 2 or 3.
@@ -285,6 +285,11 @@ impl Array {
     /// Python's own test would compare whole rows.
     fn __contains__(&self, value: &Bound<'_, PyAny>) -> PyResult<bool> {
         self.read(value.py(), Key::Everything, None)?.contains(value)
+    }
+
+    /// For each axis, the lengths of the cells that have a key each, and how often each repeats.
+    fn _grid(&self) -> Vec<Vec<(u64, u64)>> {
+        self.inner.metadata().grid().iter().map(|axis| axis.runs().to_vec()).collect()
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {

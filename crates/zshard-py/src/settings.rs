@@ -118,6 +118,11 @@ fn flatten(given: &Bound<'_, PyMapping>, flat: &Bound<'_, PyDict>, is_top: bool)
         let (key, value): (Bound<'_, PyString>, Bound<'_, PyAny>) = item.extract()?;
         if is_top && key == "client_kwargs" {
             flatten(value.cast()?, flat, false)?;
+        } else if key == "headers" && !value.is_none() {
+            for header in value.cast::<PyMapping>()?.items()? {
+                let (name, text): (String, String) = header.extract()?;
+                flat.set_item(format!("headers.{name}"), text)?;
+            }
         } else if let Ok(flag) = value.cast::<PyBool>() {
             flat.set_item(key, flag.is_true().to_string())?;
         } else if !value.is_none() {

@@ -125,6 +125,6 @@ impl Array {
         if self.settings.is_writable {
             return Ok(());
         }
-        Err(error::exception(zshard::Error::ReadOnly { location: self.inner.location().to_string() }))
+        Err(error::exception(zshard::store::Error::ReadOnly { location: self.inner.location().to_string() }))
     }
 }

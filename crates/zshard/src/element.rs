@@ -48,7 +48,12 @@ pub(crate) fn heap_for<T: Element>(metadata: &ArrayMetadata) -> Result<Option<He
         let given = std::any::type_name::<T>();
         return Err(Error::InvalidArgument(format!("the array holds {data_type}, not {given}")));
     }
-    Ok(data_type.is_variable().then(|| Heap::new(metadata.fill_value())))
+    Ok(heap(metadata))
+}
+
+/// A heap, if the elements need one.
+pub(crate) fn heap(metadata: &ArrayMetadata) -> Option<Heap> {
+    metadata.data_type().is_variable().then(|| Heap::new(metadata.fill_bytes()))
 }
 
 macro_rules! fixed {

@@ -9,18 +9,21 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     /// There is no such array or group.
     #[error("no Zarr array or group at {location}")]
+    #[non_exhaustive]
     NotFound {
         /// Where it was looked for.
         location: String,
     },
     /// Something is in the way of a new array or group.
     #[error("{location} already exists")]
+    #[non_exhaustive]
     AlreadyExists {
         /// Where it was to be made.
         location: String,
     },
     /// The handle or the store does not allow writing.
     #[error("{location} is read-only")]
+    #[non_exhaustive]
     ReadOnly {
         /// The array, group or store.
         location: String,
@@ -33,6 +36,7 @@ pub enum Error {
     InvalidArgument(String),
     /// A metadata document is not valid.
     #[error("{key}: {cause}")]
+    #[non_exhaustive]
     Metadata {
         /// The document's key.
         key: String,
@@ -41,6 +45,7 @@ pub enum Error {
     },
     /// A stored shard or chunk is damaged.
     #[error("{key}: {cause}")]
+    #[non_exhaustive]
     Corrupt {
         /// Its key.
         key: String,
@@ -49,6 +54,7 @@ pub enum Error {
     },
     /// This build or store lacks what is needed, or a limit was passed.
     #[error("{key}: {cause}")]
+    #[non_exhaustive]
     Unsupported {
         /// The key being used.
         key: String,
@@ -57,18 +63,21 @@ pub enum Error {
     },
     /// A chunk is not stored, and the options forbid reading it as the fill value.
     #[error("{key}: a chunk is missing")]
+    #[non_exhaustive]
     MissingChunk {
         /// The key of the chunk, or of its shard.
         key: String,
     },
     /// Other writers changed a key so often that the call gave up. It can be tried again.
     #[error("{key}: changed by other writers on every try")]
+    #[non_exhaustive]
     Conflict {
         /// The contested key.
         key: String,
     },
     /// The file system or the server failed or refused.
     #[error("{key}: {source}")]
+    #[non_exhaustive]
     Io {
         /// The key being used.
         key: String,
@@ -110,15 +119,15 @@ impl From<zarr_store::Error> for Error {
     fn from(error: zarr_store::Error) -> Self {
         use zarr_store::Error as Store;
         match error {
-            Store::Changed { key } => Self::Conflict { key },
+            Store::Changed { key, .. } => Self::Conflict { key },
             Store::Interrupted => Self::Cancelled,
-            Store::Io { key, source } if source.kind() == io::ErrorKind::OutOfMemory => {
+            Store::Io { key, source, .. } if source.kind() == io::ErrorKind::OutOfMemory => {
                 Self::OutOfMemory(format!("{key}: {source}"))
             }
-            Store::Io { key, source } => Self::Io { key, source },
-            Store::Corrupt { key, cause } => Self::Corrupt { key, cause },
+            Store::Io { key, source, .. } => Self::Io { key, source },
+            Store::Corrupt { key, cause, .. } => Self::Corrupt { key, cause },
             Store::ReadOnly { location } => Self::ReadOnly { location },
-            Store::Unsupported { key, cause } => Self::Unsupported { key, cause },
+            Store::Unsupported { key, cause, .. } => Self::Unsupported { key, cause },
             other => Self::InvalidArgument(other.to_string()),
         }
     }

@@ -38,12 +38,7 @@ struct Snapshot {
 
 impl Snapshot {
     fn new(place: &Place, document: &Document, seen: u64) -> Result<Self> {
-        let copy = match node::read_consolidated(place, document) {
-            // The members can be listed all the same, and `consolidate` repairs it.
-            Err(Error::Metadata { .. }) if place.store.list_dir(&place.prefix).is_ok() => None,
-            copy => copy?,
-        };
-        let copy = copy.map(|copy| (Arc::new(copy), String::new()));
+        let copy = node::usable_consolidated(place, document)?.map(|copy| (Arc::new(copy), String::new()));
         Ok(Self { attributes: document.attributes().clone(), copy, seen })
     }
 

@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod array;
+mod bulk;
 mod convert;
 mod create;
 mod element;
@@ -13,15 +14,15 @@ mod monitor;
 mod node;
 mod options;
 
-pub use ndarray;
 pub use ndslice::{Selection, View, ViewMut};
 pub use zarr_codecs::{self as codecs, Codec, DataType};
 pub use zarr_meta::{self as meta, ArrayMetadata, Attributes, Format, Json};
 pub use zarr_store as store;
+pub use {half, ndarray, num_complex};
 
 pub use array::{Array, Batch};
 pub use convert::{Conversion, ConvertOptions, Method, convert, parse_size};
-pub use create::{ArrayBuilder, GroupBuilder, parse_compressor};
+pub use create::{ArrayBuilder, GroupBuilder};
 pub use element::Element;
 pub use error::{Error, Result};
 pub use group::Group;
@@ -31,11 +32,11 @@ pub(crate) use node::Place;
 pub use node::{Node, describe, open};
 pub use options::{Options, WriteMode};
 
-/// Runs the examples of the manual. The file is a link, which `cargo package` follows.
+/// Runs the examples of the manual. The files are links, which `cargo package` follows.
 #[cfg(doctest)]
 #[doc = include_str!("../MANUAL.md")]
 struct Manual;
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../OVERVIEW.md")]
 struct Readme;

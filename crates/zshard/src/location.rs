@@ -63,6 +63,16 @@ impl Location {
         }
     }
 
+    /// The absolute path on this machine, if it is given as a path or a `file://` URL.
+    pub fn local_path(&self) -> Option<PathBuf> {
+        zarr_store::local_path(&self.url()?)
+    }
+
+    /// As [`local_path`](Self::local_path), also inside a store that was passed in and lies in a folder.
+    pub(crate) fn on_disk(&self) -> Option<PathBuf> {
+        self.local_path().or_else(|| Some(PathBuf::from(self.to_string())).filter(|path| path.is_absolute()))
+    }
+
     /// The same place, whatever the working directory becomes.
     pub(crate) fn absolute(&self) -> Self {
         match &self.0 {
@@ -106,7 +116,7 @@ fn is_escaped(text: &str) -> bool {
 }
 
 fn split_query(text: &str) -> (&str, &str) {
-    let has_query = scheme(text).is_some_and(|scheme| scheme != "file");
+    let has_query = scheme(text).is_some_and(|scheme| !scheme.eq_ignore_ascii_case("file"));
     text.split_at(text.find('?').filter(|_| has_query).unwrap_or(text.len()))
 }
 

@@ -140,7 +140,8 @@ fn trim_impl(block: &mut ItemImpl, hidden: &BTreeSet<String>) -> bool {
 
 fn trim_attributes(attributes: &mut Vec<Attribute>) {
     let matters = ["cfg", "deprecated", "derive", "non_exhaustive", "repr"];
-    attributes.retain(|attribute| matters.iter().any(|name| attribute.path().is_ident(name)));
+    let hides = |meta: &syn::Meta| matches!(meta, syn::Meta::List(list) if list.path.is_ident("doc"));
+    attributes.retain(|it| hides(&it.meta) || matters.iter().any(|name| it.path().is_ident(name)));
 }
 
 fn print(mut item: Item) -> String {

@@ -9,12 +9,12 @@ use pco::{ChunkConfig, DeltaSpec, ModeSpec, PagingSpec};
 
 use super::{Context, Size, Step, corrupt, in_range, invalid, typed};
 use crate::buffer::append;
-use crate::{DataType, Endian, Error, PcodecDelta, Result, StoredType};
+use crate::{DataType, Endian, Error, PcodecDelta, PcodecMode, Result, StoredType};
 
 pub(crate) fn step(
     (data_type, endian): &StoredType,
     level: usize,
-    auto_mode: bool,
+    mode: PcodecMode,
     delta: PcodecDelta,
     page_len: usize,
 ) -> Result<Box<dyn Step>> {
@@ -29,7 +29,7 @@ pub(crate) fn step(
     let page_len = in_range("pcodec", "equal_pages_up_to", page_len, 1..=usize::MAX)?;
     let config = ChunkConfig::default()
         .with_compression_level(in_range("pcodec", "level", level, 0..=12)?)
-        .with_mode_spec(if auto_mode { ModeSpec::Auto } else { ModeSpec::Classic })
+        .with_mode_spec(if mode == PcodecMode::Auto { ModeSpec::Auto } else { ModeSpec::Classic })
         .with_delta_spec(delta)
         .with_paging_spec(PagingSpec::EqualPagesUpTo(page_len))
         .with_enable_8_bit(true);

@@ -54,8 +54,8 @@ fn checksums_catch_every_flipped_bit() {
 #[cfg(all(feature = "pcodec", feature = "zfp"))]
 #[test]
 fn number_compressors_refuse_other_sizes_types_and_truncation() {
-    use zarr_codecs::{PcodecDelta, ZfpMode};
-    let pcodec = Codec::Pcodec { level: 8, auto_mode: true, delta: PcodecDelta::Auto, page_len: 1000 };
+    use zarr_codecs::{PcodecDelta, PcodecMode, ZfpMode};
+    let pcodec = Codec::Pcodec { level: 8, mode: PcodecMode::Auto, delta: PcodecDelta::Auto, page_len: 1000 };
     for codec in [pcodec, Codec::Zfp(ZfpMode::Reversible)] {
         let chunks = |data_type, count| Chunks::new(std::slice::from_ref(&codec), data_type, &[count]);
         let stored = chunks(DataType::Int32, 100).encode(&noise(400));

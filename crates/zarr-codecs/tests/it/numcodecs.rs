@@ -160,9 +160,10 @@ fn raw_lzma_follows_its_filters() {
 #[cfg(all(feature = "pcodec", feature = "zfp"))]
 #[test]
 fn number_compressors_are_read() {
-    use zarr_codecs::{PcodecDelta, ZfpMode};
+    use zarr_codecs::{PcodecDelta, PcodecMode, ZfpMode};
     let chunk = [0.0, 1.5, 3.0, 4.5, 6.0, 7.5].map(f32::to_ne_bytes).concat();
-    let pcodec = Codec::Pcodec { level: 8, auto_mode: true, delta: PcodecDelta::Auto, page_len: 1 << 18 };
+    let pcodec =
+        Codec::Pcodec { level: 8, mode: PcodecMode::Auto, delta: PcodecDelta::Auto, page_len: 1 << 18 };
     let stored =
         hex("70636f21030082010401050500000023000000000020600000e0df0ca0040200000000000800001a0000400000\
         9800");

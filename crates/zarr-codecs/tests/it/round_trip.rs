@@ -55,8 +55,8 @@ fn one_scratch_serves_different_settings() {
 #[cfg(all(feature = "pcodec", feature = "zfp"))]
 #[test]
 fn number_compressors_work_as_serializers_and_after_bytes() {
-    use zarr_codecs::{PcodecDelta, ZfpMode};
-    let pcodec = Codec::Pcodec { level: 8, auto_mode: true, delta: PcodecDelta::Auto, page_len: 50 };
+    use zarr_codecs::{PcodecDelta, PcodecMode, ZfpMode};
+    let pcodec = Codec::Pcodec { level: 8, mode: PcodecMode::Auto, delta: PcodecDelta::Auto, page_len: 50 };
     for codec in [pcodec, Codec::Zfp(ZfpMode::Reversible)] {
         for data_type in [DataType::Int32, DataType::Int64, DataType::Float32, DataType::Float64] {
             for shape in [&[][..], &[120], &[4, 5, 6], &[2, 1, 3, 4, 5]] {

@@ -55,7 +55,7 @@ impl MetadataBuilder {
             grid: Some(array.grid().to_vec()),
             codecs: array.codecs().to_vec(),
             fill: if array.has_fill_value() {
-                Fill::Element(array.fill_value().to_vec())
+                Fill::Element(array.fill_bytes().to_vec())
             } else {
                 Fill::Json(Json::Null)
             },
@@ -143,12 +143,22 @@ impl MetadataBuilder {
         )
     }
 
-    fn layout(&self) -> Result<Layout> {
+    /// Checks the rank, the lengths and the size of an element against their limits.
+    #[doc(hidden)]
+    pub fn check_limits(&self) -> Result<()> {
+        self.checked_type().map(drop)
+    }
+
+    fn checked_type(&self) -> Result<DataType> {
         grid::check_shape(&self.shape)?;
-        let data_type = dtype::checked(self.data_type.clone())?;
+        dtype::checked(self.data_type.clone())
+    }
+
+    fn layout(&self) -> Result<Layout> {
+        let data_type = self.checked_type()?;
         let mut codecs = translate_codecs(&self.codecs, &data_type, self.format)?;
-        if (self.origin, self.format) == (Some(Format::V3), Format::V2) {
-            // tensorstore refuses the key in v2. Frames that have a checksum are valid without it.
+        if self.origin.is_some_and(Format::has_zstd_checksum) && !self.format.has_zstd_checksum() {
+            // Frames that have a checksum are valid without it.
             for codec in &mut codecs {
                 if let Codec::Zstd { checksum, .. } = codec {
                     *checksum = false;
@@ -174,7 +184,7 @@ impl MetadataBuilder {
     }
 
     fn outer_grid(&self) -> Result<Vec<GridAxis>> {
-        let whole = || self.shape.iter().map(|&len| GridAxis::uniform(len.max(1))).collect();
+        let whole = || self.shape.iter().map(|&len| GridAxis::regular(len.max(1))).collect();
         let grid: Vec<GridAxis> = self.grid.clone().unwrap_or_else(whole);
         // Reading forgives this on an empty axis, but other readers do not.
         if grid.iter().flat_map(GridAxis::runs).any(|&(edge, _)| edge == 0) {

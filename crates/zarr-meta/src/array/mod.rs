@@ -1,11 +1,13 @@
 //! The one description of an array that both formats are lowered to.
 
 mod builder;
+mod compare;
 mod v2;
 mod v3;
 mod xarray;
 
 pub use builder::MetadataBuilder;
+pub use compare::Description;
 use zarr_codecs::{Codec, DataType};
 
 use crate::error::{Result, invalid};
@@ -23,6 +25,12 @@ struct Layout {
     grid: Vec<GridAxis>,
     codecs: Vec<Codec>,
     keys: KeyEncoding,
+}
+
+impl Layout {
+    fn is_sharded(&self) -> bool {
+        self.codecs.iter().any(|codec| matches!(codec, Codec::Sharding { .. }))
+    }
 }
 
 /// A checked description of an array, the same for Zarr v2 and v3.
@@ -80,9 +88,7 @@ impl ArrayMetadata {
             Format::V3 => ("chunk_grid", grid::write_v3(&grid)),
         });
         // Only an empty array may have inner chunks of length 0, which were read as 1.
-        if layout.shape.contains(&0)
-            && layout.codecs.iter().any(|codec| matches!(codec, Codec::Sharding { .. }))
-        {
+        if layout.shape.contains(&0) && layout.is_sharded() {
             changes.push(("codecs", codec::write_v3(&layout.codecs, &layout.data_type)?));
         }
         document.fields.extend(changes.into_iter().map(|(key, value)| (key.to_owned(), value)));
@@ -98,7 +104,7 @@ impl ArrayMetadata {
 
     /// What a missing chunk holds: one element in native byte order, or the bytes of a variable-length one.
     #[inline]
-    pub fn fill_value(&self) -> &[u8] {
+    pub fn fill_bytes(&self) -> &[u8] {
         &self.layout.fill
     }
 
@@ -109,10 +115,14 @@ impl ArrayMetadata {
     }
 
     /// The fill value as v3 spells it, or `null` if there is none.
-    pub fn fill_json(&self) -> Json {
-        self.has_fill_value()
-            .then(|| fill::write(self.fill_value(), self.data_type(), &[], Format::V3))
-            .into()
+    pub fn fill_value(&self) -> Json {
+        self.has_fill_value().then(|| self.spell(self.fill_bytes())).into()
+    }
+
+    /// One element, given as [`fill_bytes`](Self::fill_bytes) gives it, as v3 would spell that fill value.
+    #[doc(hidden)]
+    pub fn spell(&self, element: &[u8]) -> Json {
+        fill::write(element, self.data_type(), &[], Format::V3)
     }
 
     /// The outer grid, with one stored key for each cell: shards, if the array has them.
@@ -127,6 +137,11 @@ impl ArrayMetadata {
         &self.layout.codecs
     }
 
+    /// Whether each cell of the [`grid`](Self::grid) is a shard.
+    pub fn is_sharded(&self) -> bool {
+        self.layout.is_sharded()
+    }
+
     /// The user's attributes. In v2 they include `_ARRAY_DIMENSIONS`.
     pub fn attributes(&self) -> &Attributes {
         self.document.attributes()
@@ -135,12 +150,6 @@ impl ArrayMetadata {
     /// The user's attributes, to change.
     pub fn attributes_mut(&mut self) -> &mut Attributes {
         self.document.attributes_mut()
-    }
-
-    /// The attributes that a change of format leaves alone: all but those that hold dimension names and, as
-    /// xarray reads it, the fill value.
-    pub fn portable_attributes(&self) -> Attributes {
-        xarray::portable(self.attributes(), self.dimension_names().is_some())
     }
 
     /// The name of each axis that has one. v2 keeps them in the attribute `_ARRAY_DIMENSIONS`, or as NCZarr does.
@@ -154,7 +163,7 @@ impl ArrayMetadata {
     }
 
     /// The content of `zarr.json` or `.zarray`, unknown fields included.
-    pub fn document(&self) -> Json {
+    pub fn to_json(&self) -> Json {
         self.document.to_json()
     }
 

@@ -61,7 +61,7 @@ fn serializer(data_type: &DataType, orders: &[Endian]) -> Codec {
 }
 
 fn is_fortran(fields: Fields<'_>, grid: &[GridAxis]) -> Result<bool> {
-    let orders_agree = grid.iter().filter(|axis| axis.regular() != Some(1)).count() <= 1;
+    let orders_agree = grid.iter().filter(|axis| axis.edge() != Some(1)).count() <= 1;
     if orders_agree && fields.raw("order").is_none() {
         return Ok(false);
     }

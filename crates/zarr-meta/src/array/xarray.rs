@@ -14,7 +14,7 @@ use crate::json::{Attributes, Json};
 use crate::{Document, Format};
 
 pub(super) const DIMENSIONS: &str = "_ARRAY_DIMENSIONS";
-const MASK: &str = "_FillValue";
+pub(super) const MASK: &str = "_FillValue";
 
 /// The names in a v2 array. They are only attributes, so ones that make no sense are ignored.
 pub(super) fn dimension_names(document: &Document) -> Option<Vec<Option<String>>> {

@@ -3,7 +3,7 @@
 use shard_index::IndexFormat;
 use zarr_codecs::{
     BloscCompressor, BloscShuffle, ChecksumKind, Codec, DataType, Endian, Filter, LzmaFilter, LzmaFormat,
-    PcodecDelta, StoredType, ZfpMode,
+    PcodecDelta, PcodecMode, StoredType, ZfpMode,
 };
 
 use super::{CHECKSUMS, LZMA_FORMATS, Registry, SHUFFLES, type_after};
@@ -255,7 +255,12 @@ fn pcodec(configuration: Fields<'_>) -> Result<Codec> {
     };
     Ok(Codec::Pcodec {
         level: configuration.or("level", 8, Json::integer)?,
-        auto_mode: configuration.or("mode_spec", "auto", Json::text)? == "auto",
+        // It matters only to a writer, and any data can be written in the classic mode.
+        mode: if configuration.or("mode_spec", "auto", Json::text)? == "auto" {
+            PcodecMode::Auto
+        } else {
+            PcodecMode::Classic
+        },
         delta,
         page_len: configuration.or("equal_pages_up_to", 1 << 18, Json::integer)?,
     })

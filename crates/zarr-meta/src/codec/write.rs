@@ -2,7 +2,7 @@
 
 use shard_index::IndexFormat;
 use zarr_codecs::{
-    BloscShuffle, Codec, DataType, Endian, Filter, LzmaFilter, PcodecDelta, StoredType, ZfpMode,
+    BloscShuffle, Codec, DataType, Endian, Filter, LzmaFilter, PcodecDelta, PcodecMode, StoredType, ZfpMode,
 };
 
 use super::{CHECKSUMS, LZMA_FORMATS, SHUFFLES, type_after};
@@ -119,8 +119,8 @@ fn numcodecs(codec: &Codec) -> Result<(&str, Attributes)> {
             let filters = (!filters.is_empty()).then(|| Json::array(filters.iter().map(lzma_filter)));
             ("lzma", object! {"format": format, "check": *check, "preset": *preset, "filters": filters})
         }
-        Codec::Pcodec { level, auto_mode, delta, page_len } => {
-            ("pcodec", pcodec(*level, *auto_mode, *delta, *page_len)?)
+        Codec::Pcodec { level, mode, delta, page_len } => {
+            ("pcodec", pcodec(*level, *mode, *delta, *page_len)?)
         }
         Codec::Zfp(mode) => ("zfpy", zfp(*mode)?),
         Codec::Filter(filter) => write_filter(filter)?,
@@ -138,7 +138,7 @@ fn lzma_filter((id, settings): &LzmaFilter) -> Attributes {
     members
 }
 
-fn pcodec(level: usize, auto_mode: bool, delta: PcodecDelta, page_len: usize) -> Result<Attributes> {
+fn pcodec(level: usize, mode: PcodecMode, delta: PcodecDelta, page_len: usize) -> Result<Attributes> {
     let (delta_spec, order) = match delta {
         PcodecDelta::Auto => ("auto", None),
         PcodecDelta::None => ("none", None),
@@ -148,7 +148,7 @@ fn pcodec(level: usize, auto_mode: bool, delta: PcodecDelta, page_len: usize) ->
     };
     Ok(object! {
         "level": level,
-        "mode_spec": if auto_mode { "auto" } else { "classic" },
+        "mode_spec": if mode == PcodecMode::Auto { "auto" } else { "classic" },
         "delta_spec": delta_spec,
         "paging_spec": "equal_pages_up_to",
         "delta_encoding_order": order,

@@ -115,5 +115,5 @@ impl Printer<'_> {
 
 /// Line separators and direction overrides, which rearrange what a terminal shows.
 fn reorders_text(c: char) -> bool {
-    matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

@@ -32,19 +32,19 @@ fn fill_values_are_exact_and_written_back() {
     ];
     for (name, fill, bytes) in cases {
         let array = v3(&format!(r#""data_type": "{name}", "fill_value": {fill}"#)).unwrap();
-        assert_eq!(array.fill_value(), bytes, "{name}");
-        assert_eq!(array.fill_json().to_string(), fill);
-        assert_eq!(in_format(&array, Format::V3).fill_value(), bytes);
+        assert_eq!(array.fill_bytes(), bytes, "{name}");
+        assert_eq!(array.fill_value().to_string(), fill);
+        assert_eq!(in_format(&array, Format::V3).fill_bytes(), bytes);
     }
-    assert_eq!(v3(r#""data_type": "r16", "fill_value": [1, 2]"#).unwrap().fill_value(), [1, 2]);
+    assert_eq!(v3(r#""data_type": "r16", "fill_value": [1, 2]"#).unwrap().fill_bytes(), [1, 2]);
 }
 
 #[test]
 fn a_null_fill_value_in_v2_is_zeros_and_stays_null() {
     let array = v2(r#""fill_value": null"#).unwrap();
-    assert_eq!((array.fill_value(), array.has_fill_value()), (&[0; 4][..], false));
+    assert_eq!((array.fill_bytes(), array.has_fill_value()), (&[0; 4][..], false));
     assert!(!in_format(&array, Format::V2).has_fill_value());
-    assert_eq!(in_format(&array, Format::V3).fill_json(), json("0"));
+    assert_eq!(in_format(&array, Format::V3).fill_value(), json("0"));
 }
 
 #[test]
@@ -60,7 +60,7 @@ fn every_type_keeps_its_fill_value_through_both_formats() {
     ];
     for (dtype, fill) in cases {
         let array = v2(&format!(r#""dtype": {dtype}, "fill_value": {fill}"#)).unwrap();
-        let back = in_format(&in_format(&array, Format::V3), Format::V2).document();
+        let back = in_format(&in_format(&array, Format::V3), Format::V2).to_json();
         assert_eq!((back.get("dtype"), back.get("fill_value")), (Some(&json(dtype)), Some(&json(fill))));
     }
 }
@@ -69,8 +69,8 @@ fn every_type_keeps_its_fill_value_through_both_formats() {
 fn a_record_may_mix_byte_orders_and_hold_arrays_in_v2() {
     let array = v2(r#""dtype": [["a", ">u2", [2]], ["b", "<u2"]], "fill_value": "AAEAAgMA""#).unwrap();
     assert_eq!(array.codecs(), [Codec::RecordBytes(vec![Endian::Big, Endian::Little])]);
-    assert_eq!(array.fill_value(), [1u16, 2, 3].map(u16::to_ne_bytes).concat());
-    assert_eq!(in_format(&array, Format::V2).document().get("fill_value"), Some(&"AAEAAgMA".into()));
+    assert_eq!(array.fill_bytes(), [1u16, 2, 3].map(u16::to_ne_bytes).concat());
+    assert_eq!(in_format(&array, Format::V2).to_json().get("fill_value"), Some(&"AAEAAgMA".into()));
     assert!(array.to_builder().format(Format::V3).build().is_err());
 }
 
@@ -125,9 +125,9 @@ fn a_chunk_length_of_zero_is_read_on_an_empty_axis_and_never_written() {
         let mut array = array.unwrap();
         array.set_shape(&[5, 9]).unwrap();
         assert_eq!(array.grid()[0].runs(), [(1, 5)]);
-        assert!(!array.document().to_string().contains("[0, 3]"));
+        assert!(!array.to_json().to_string().contains("[0, 3]"));
     }
-    assert!(MetadataBuilder::new(&[0], DataType::Bool).grid([GridAxis::uniform(0)]).build().is_err());
+    assert!(MetadataBuilder::new(&[0], DataType::Bool).grid([GridAxis::regular(0)]).build().is_err());
 }
 
 #[test]
@@ -137,10 +137,10 @@ fn a_rectilinear_grid_grows_by_its_last_edge() {
     };
     let mut array = v3(&format!(r#""chunk_grid": {}"#, grid("[[1, 3, [3, 1]], 5]"))).unwrap();
     assert_eq!(array.grid()[0].runs(), [(1, 1), (3, 2)]);
-    assert_eq!(array.grid().iter().map(GridAxis::regular).collect::<Vec<_>>(), [None, Some(5)]);
+    assert_eq!(array.grid().iter().map(GridAxis::edge).collect::<Vec<_>>(), [None, Some(5)]);
     array.set_shape(&[11, 100]).unwrap();
     array.set_shape(&[2, 100]).unwrap();
-    assert_eq!(array.document().get("chunk_grid"), Some(&json(&grid("[[1, [3, 4]], 5]"))));
+    assert_eq!(array.to_json().get("chunk_grid"), Some(&json(&grid("[[1, [3, 4]], 5]"))));
 }
 
 #[test]
@@ -150,7 +150,7 @@ fn a_rewrite_keeps_unknown_fields_and_bare_nan() {
     array.attributes_mut().insert("b".into(), 1.into());
     array.set_shape(&[1, 1]).unwrap();
     let expected = r#""attributes": {"a": NaN, "b": 1}, "x": {"must_understand": false, "y": 1.10}, "consolidated_metadata": null}"#;
-    assert!(array.document().to_string().ends_with(expected));
+    assert!(array.to_json().to_string().ends_with(expected));
 }
 
 #[test]
@@ -161,11 +161,12 @@ fn xarray_masks_the_same_value_after_a_change_of_format() {
     let new = in_format(&old, Format::V3);
     assert_eq!(new.dimension_names(), Some(vec![Some("y".into()), Some("x".into())]));
     assert_eq!(Json::from(new.attributes().clone()), json(r#"{"u": 1, "_FillValue": "AAAAAICHw8A="}"#));
-    assert_eq!(new.portable_attributes(), old.portable_attributes());
+    let [before, after] = ArrayMetadata::describe_pair([&old, &new]);
+    assert_eq!((before.attributes, before.fill_value), (after.attributes, after.fill_value));
     let back = in_format(&new, Format::V2);
-    assert_eq!((back.attributes(), back.fill_value()), (old.attributes(), old.fill_value()));
+    assert_eq!((back.attributes(), back.fill_bytes()), (old.attributes(), old.fill_bytes()));
 
-    let fill_in_v2 = |changes: &str| in_format(&v3(changes).unwrap(), Format::V2).fill_json().to_string();
+    let fill_in_v2 = |changes: &str| in_format(&v3(changes).unwrap(), Format::V2).fill_value().to_string();
     let named = r#""dimension_names": ["y", "x"]"#;
     assert_eq!(fill_in_v2(named), "null", "zeros must not become missing values");
     assert_eq!(fill_in_v2(&format!(r#"{named}, "attributes": {{"_FillValue": -1}}"#)), "-1");

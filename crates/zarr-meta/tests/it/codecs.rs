@@ -28,7 +28,7 @@ fn snapshot_of_v2_codecs_in_v3() {
         let moved = array.to_builder().format(Format::V3).build().unwrap();
         let back = moved.to_builder().format(Format::V2).build().unwrap();
         assert_eq!(back.to_builder().format(Format::V3).build().unwrap().codecs(), moved.codecs());
-        moved.document().get("codecs").unwrap().to_string()
+        moved.to_json().get("codecs").unwrap().to_string()
     });
     insta::assert_snapshot!(lines.join("\n"));
 }
@@ -41,7 +41,7 @@ fn v2_zstd_has_the_checksum_key_only_when_it_is_true() {
         let compressor = |extra| format!(r#"{{"id": "zstd", "level": 1{extra}}}"#);
         let array = v2(&format!(r#""compressor": {}"#, compressor(stored))).unwrap();
         assert_eq!(
-            array.to_builder().build().unwrap().document().get("compressor"),
+            array.to_builder().build().unwrap().to_json().get("compressor"),
             Some(&json(&compressor(written)))
         );
     }
@@ -99,7 +99,7 @@ fn a_registered_codec_is_read_and_written_in_both_formats() {
     let array = ArrayMetadata::parse(&stored, &registry).unwrap();
     assert_eq!(array.codecs()[1..], [Codec::Custom(Arc::new(Xor(1))), Codec::Custom(Arc::new(Xor(2)))]);
     let moved = array.to_builder().format(Format::V3).build().unwrap();
-    assert_eq!(ArrayMetadata::parse(&moved.document(), &registry).unwrap().codecs(), array.codecs());
+    assert_eq!(ArrayMetadata::parse(&moved.to_json(), &registry).unwrap().codecs(), array.codecs());
     assert!(ArrayMetadata::parse(&stored, &Registry::new()).unwrap_err().to_string().contains("example.xor"));
 }
 

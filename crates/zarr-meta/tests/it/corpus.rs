@@ -38,8 +38,8 @@ fn check(folder: &Path) -> Result<bool, Box<dyn std::error::Error>> {
     let array = ArrayMetadata::from_document(document, &Registry::new())?;
     let again = array.to_builder().build()?;
     assert_eq!(
-        (again.data_type(), again.fill_value(), again.grid()),
-        (array.data_type(), array.fill_value(), array.grid())
+        (again.data_type(), again.fill_bytes(), again.grid()),
+        (array.data_type(), array.fill_bytes(), array.grid())
     );
     Ok(true)
 }

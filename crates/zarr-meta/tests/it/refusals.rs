@@ -105,10 +105,10 @@ proptest! {
         let Ok(mut array) = ArrayMetadata::from_document(document, &Registry::new()) else { return Ok(()) };
         prop_assert_eq!(summary.shape.as_deref(), Some(array.shape()));
         if let Ok(moved) = array.to_builder().format(Format::V3).build() {
-            prop_assert_eq!(moved.fill_value(), array.fill_value());
+            prop_assert_eq!(moved.fill_bytes(), array.fill_bytes());
         }
         if array.set_shape(&[i64::MAX as u64, 0]).is_ok() {
-            prop_assert_eq!(ArrayMetadata::parse(&array.document(), &Registry::new()).map(|read| read.grid().to_vec()), Ok(array.grid().to_vec()));
+            prop_assert_eq!(ArrayMetadata::parse(&array.to_json(), &Registry::new()).map(|read| read.grid().to_vec()), Ok(array.grid().to_vec()));
         }
     }
 }

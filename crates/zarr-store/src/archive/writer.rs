@@ -9,29 +9,19 @@ use super::reader::Reader;
 use crate::locate::open_folder_of;
 use crate::{Backoff, Error, Result, Store, Update, redact};
 
-/// Packs every key of `source` into a zip archive at the path or URL `destination`, and returns how many.
+/// Packs every key of `source` into a zip archive at the path or URL `destination`.
 ///
 /// Entries are stored, not deflated, so that they can be read by range. The archive appears whole or not at
-/// all. Unless `overwrite` is set, one that is already there is an [`Error::Io`] of kind `AlreadyExists`.
-pub fn write_zip(
-    source: &dyn Store,
-    destination: &str,
-    options: &[(String, String)],
-    overwrite: bool,
-) -> Result<u64> {
+/// all, in place of any that is there.
+pub fn write_zip(source: &dyn Store, destination: &str, options: &[(String, String)]) -> Result<()> {
     let (store, key) = open_folder_of(destination, options)?;
     let (keys, name) = (source.list("")?, redact(destination));
     let mut update = Backoff::retry(|| store.update(&key))?;
-    // Not `update.current()`: an archive may be too large for a conditional put.
-    if !overwrite && store.open(&key)?.is_some() {
-        return Err(Error::io(&name, io::Error::new(io::ErrorKind::AlreadyExists, "it already exists")));
-    }
     let mut sink = Sink { update: &mut *update, failure: None };
     let packed = pack(source, &keys, &mut sink, &name);
     sink.failure.map_or(packed, Err)?;
     update.commit(true)?;
-    store.sync_folders(&[key])?;
-    Ok(keys.len() as u64)
+    store.sync_folders(&[key])
 }
 
 fn pack(source: &dyn Store, keys: &[String], sink: &mut Sink<'_>, name: &str) -> Result<()> {

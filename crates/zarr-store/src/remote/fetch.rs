@@ -12,19 +12,11 @@ use super::bucket::Address;
 use super::failure::{Failure, root_cause};
 use super::runtime::block_on;
 use super::transport::{Streamed, observe};
+use crate::object::Identity;
 use crate::{Error, Result};
 
 /// How old, in seconds, a time of modification must be to name a version. It allows for clocks that differ.
 const SETTLED: i64 = 60;
-
-/// What a response says of the version that it came from.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Identity {
-    pub(super) size: u64,
-    tag: Option<String>,
-    /// In seconds; 0 where the server gives none, or the tag is enough.
-    modified: i64,
-}
 
 impl Identity {
     pub(super) fn of(meta: &ObjectMeta) -> Self {

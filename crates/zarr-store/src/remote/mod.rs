@@ -24,7 +24,6 @@ use object_store::path::Path;
 
 use self::bucket::{Address, Bucket, parse_path};
 use self::client::Client;
-pub(crate) use self::fetch::Identity;
 use self::object::RemoteObject;
 use self::settings::{Service, Settings};
 use self::transport::observe;
@@ -144,7 +143,11 @@ impl Store for RemoteStore {
 
     fn delete_prefix(&self, prefix: &str) -> Result<()> {
         self.require_writable()?;
-        self.delete_all(prefix, &self.objects(prefix)?)
+        // The last key goes last, so that it can mark a deletion that is under way.
+        let objects = self.objects(prefix)?;
+        let (rest, last) = objects.split_at(objects.len().saturating_sub(1));
+        self.delete_all(prefix, rest)?;
+        self.delete_all(prefix, last)
     }
 
     fn sweep(&self, prefix: &str) -> Result<u64> {

@@ -9,8 +9,9 @@ use object_store::{GetRange, GetResult};
 
 use super::bucket::Address;
 use super::budget::Share;
-use super::fetch::{Identity, Part};
+use super::fetch::Part;
 use crate::error::reserve;
+use crate::object::Identity;
 use crate::object::{Stamp, check_range};
 use crate::{Hint, Object, Result, Version};
 

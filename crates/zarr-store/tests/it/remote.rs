@@ -87,7 +87,7 @@ fn a_chunk_takes_two_requests_cold_and_one_warm_and_a_whole_shard_one() {
     }
     for cache in [&cache, &IndexCache::new(0)] {
         let shard =
-            Shard::open(&*store, "c/0", Some((IndexFormat::default(), GRID)), cache, true).unwrap().unwrap();
+            Shard::open_whole(&*store, "c/0", Some((IndexFormat::default(), GRID)), cache).unwrap().unwrap();
         assert_eq!((0..4).filter_map(|slot| chunk(&shard, slot).unwrap()).count(), 2);
         assert_eq!(server.methods(), ["GET"]);
     }
@@ -265,7 +265,7 @@ fn an_archive_is_written_to_and_read_from_a_bucket() {
     let (server, store) = filled();
     let options =
         [("endpoint_url", &*server.url), KEYS[0], KEYS[1]].map(|(k, v)| (k.to_owned(), v.to_owned()));
-    zarr_store::write_zip(&*store, "s3://bucket/in/a b.zip", &options, false).unwrap();
+    zarr_store::write_zip(&*store, "s3://bucket/in/a b.zip", &options).unwrap();
     check_sample(&*zarr_store::open("s3://bucket/in/a b.zip", &options).unwrap());
     let over_http = open(&format!("{}/bucket/in/a%20b.zip?x=1", server.url), &[]).unwrap();
     check_sample(&*over_http);

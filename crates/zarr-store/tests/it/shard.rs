@@ -30,32 +30,28 @@ fn one_chunk_takes_two_reads_cold_and_one_warm() {
 fn the_cache_keeps_the_most_recent_indexes_within_its_size() {
     let (store, reads) = counting(Arc::new(MemoryStore::new()));
     let (cache, format) = (IndexCache::new(5000), IndexFormat::default());
-    let open =
-        |key: usize| Shard::open(&store, &key.to_string(), Some((format, GRID)), &cache, false).unwrap();
+    let open = |key: usize| Shard::open(&store, &key.to_string(), Some((format, GRID)), &cache).unwrap();
     for key in 0..100 {
         store.put(&key.to_string(), &shard_bytes(format, &[b"a"])).unwrap();
         assert!(open(key).is_some() && open(0).is_some() && cache.bytes() <= 5000);
     }
     assert_eq!(reads(), 100);
     assert!(open(1).is_some() && reads() == 1);
-    cache.clear();
-    assert_eq!(cache.bytes(), 0);
 }
 
 #[test]
 fn a_cached_index_is_not_used_for_another_grid() {
     let (store, cache) = (filled(MemoryStore::new()), IndexCache::new(1 << 20));
     open_shard(&*store, &cache).unwrap().unwrap();
-    let other = Shard::open(&*store, "c/0", Some((IndexFormat::default(), &[3])), &cache, false);
+    let other = Shard::open(&*store, "c/0", Some((IndexFormat::default(), &[3])), &cache);
     assert!(matches!(other, Err(Error::Corrupt { .. })));
 }
 
 #[test]
 fn snapshot_of_errors() {
     let (store, cache) = (filled(MemoryStore::new()), IndexCache::new(0));
-    let open = |grid: &[usize]| {
-        Shard::open(&*store, "c/0", Some((IndexFormat::default(), grid)), &cache, false).err()
-    };
+    let open =
+        |grid: &[usize]| Shard::open(&*store, "c/0", Some((IndexFormat::default(), grid)), &cache).err();
     let errors = [
         open(&[100]),
         open(&[1 << 30]),

@@ -82,7 +82,7 @@ pub(crate) fn check_sample(store: &dyn Store) {
     for (slot, expected) in [(1, Some(pattern(200_000))), (0, Some(b"first".to_vec())), (3, None)] {
         assert_eq!(read_chunk(store, &cache, slot).unwrap(), expected);
     }
-    let empty = Shard::open(store, "a/empty", Some((IndexFormat::default(), GRID)), &cache, false);
+    let empty = Shard::open(store, "a/empty", Some((IndexFormat::default(), GRID)), &cache);
     assert!(matches!(empty, Err(Error::Corrupt { key, .. }) if key == "a/empty"));
 }
 
@@ -238,7 +238,8 @@ pub(crate) fn reads_shards_of_every_format([store, _]: &Pair) {
     for format in [plain, plain.with_index_at_start(true), plain.with_big_endian(true).with_checksum(false)] {
         store.put("c/0", &shard_bytes(format, &[b"one", b"three"])).unwrap();
         for whole in [false, true] {
-            let shard = Shard::open(&**store, "c/0", Some((format, GRID)), &cache, whole).unwrap().unwrap();
+            let open = if whole { Shard::open_whole } else { Shard::open };
+            let shard = open(&**store, "c/0", Some((format, GRID)), &cache).unwrap().unwrap();
             assert_eq!(
                 (chunk(&shard, 1).unwrap().unwrap(), chunk(&shard, 2).unwrap()),
                 (b"three".to_vec(), None)
@@ -246,7 +247,7 @@ pub(crate) fn reads_shards_of_every_format([store, _]: &Pair) {
         }
     }
     store.put("lone", b"chunk").unwrap();
-    let lone = Shard::open(&**store, "lone", None, &cache, false).unwrap().unwrap();
+    let lone = Shard::open(&**store, "lone", None, &cache).unwrap().unwrap();
     assert_eq!(chunk(&lone, 0).unwrap().unwrap(), b"chunk");
 }
 
@@ -258,7 +259,7 @@ pub(crate) fn refuses_damaged_shards([store, _]: &Pair) {
         flipped[20] ^= 1;
         for bad in [&[][..], &good[..3], &good[..good.len() - 1], &flipped] {
             store.put("c/0", bad).unwrap();
-            let shard = Shard::open(&**store, "c/0", Some((format, GRID)), &IndexCache::new(0), false);
+            let shard = Shard::open(&**store, "c/0", Some((format, GRID)), &IndexCache::new(0));
             let read = shard.and_then(|shard| chunk(&shard.unwrap(), 1));
             assert!(matches!(&read, Err(Error::Corrupt { key, .. }) if key == "c/0"), "{read:?}");
         }

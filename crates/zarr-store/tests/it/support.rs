@@ -29,7 +29,7 @@ pub(crate) fn shard_bytes(format: IndexFormat, chunks: &[&[u8]]) -> Vec<u8> {
 }
 
 pub(crate) fn open_shard(store: &dyn Store, cache: &IndexCache) -> Result<Option<Shard>> {
-    Shard::open(store, "c/0", Some((IndexFormat::default(), GRID)), cache, false)
+    Shard::open(store, "c/0", Some((IndexFormat::default(), GRID)), cache)
 }
 
 pub(crate) fn chunk(shard: &Shard, slot: usize) -> Result<Option<Vec<u8>>> {

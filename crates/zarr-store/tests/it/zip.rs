@@ -116,13 +116,11 @@ fn a_written_archive_opens_by_its_path() {
     sample().iter().for_each(|(key, value)| source.put(key, value).unwrap());
     // A folder whose name ends in ".zip" is still a folder.
     let path = format!("{}/folder.zip/a.ZIP", folder.path().display());
-    assert_eq!(write_zip(&source, &path, &[], false).unwrap(), 4);
+    write_zip(&source, &path, &[]).unwrap();
     check_sample(&*zarr_store::open(&path, &[]).unwrap());
     assert_eq!(zarr_store::open(&format!("{path}/a/"), &[]).unwrap().list("").unwrap(), ["big", "empty"]);
 
-    let again = write_zip(&MemoryStore::new(), &path, &[], false);
-    assert!(matches!(again, Err(Error::Io { source, .. }) if source.kind() == ErrorKind::AlreadyExists));
-    assert_eq!(write_zip(&MemoryStore::new(), &path, &[], true).unwrap(), 0);
+    write_zip(&MemoryStore::new(), &path, &[]).unwrap();
     assert!(zarr_store::open(&path, &[]).unwrap().list("").unwrap().is_empty());
     assert_eq!(FileStore::new(folder.path()).list("").unwrap(), ["folder.zip/a.ZIP"]);
 }

@@ -44,7 +44,7 @@ pub(super) fn run(common: &Common, args: &Convert) -> Outcome {
 }
 
 fn options(common: &Common, args: &Convert) -> ConvertOptions {
-    let target = match &args.target_option[..] {
+    let target = match &args.target_storage_option[..] {
         [] => common.options(&args.target),
         own => common.options_with(&args.target, own),
     };

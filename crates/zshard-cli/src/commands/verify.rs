@@ -11,12 +11,12 @@ use crate::text;
 pub(super) fn run(common: &Common, path: &Path) -> Outcome {
     let progress = Progress::new("listing");
     let inspector = common.inspect(path)?.monitored(progress.monitor());
-    let Verification { arrays, chunks, damage, unchecked, .. } =
+    let Verification { arrays, chunks, damage, without_checksum, .. } =
         inspector.verify_with(|total| progress.start("verifying", total))?;
 
     let mut lines: Vec<_> = damage.iter().flat_map(describe).collect();
-    if !unchecked.is_empty() {
-        let paths = text::join(unchecked.iter().map(|path| text::node(path)), ", ");
+    if !without_checksum.is_empty() {
+        let paths = text::join(without_checksum.iter().map(|path| text::node(path)), ", ");
         lines.push(format!("no checksum in the codecs of {paths}: a changed value may pass unnoticed"));
     }
     let verdict = if damage.is_empty() {
@@ -34,7 +34,7 @@ pub(super) fn run(common: &Common, path: &Path) -> Outcome {
         ("arrays", arrays.into()),
         ("chunks", chunks.into()),
         ("damage", Json::array(damage.iter().map(to_json))),
-        ("without_checksum", unchecked.into()),
+        ("without_checksum", without_checksum.into()),
     ]);
     Ok(Report { lines, json, is_good: damage.is_empty() })
 }

@@ -48,6 +48,34 @@ fn a_zip_is_written_and_replaced() {
 }
 
 #[test]
+fn overwriting_spares_a_source_by_another_name() {
+    let folder = Folder::with_group();
+    folder.sharded("a.zarr");
+    fs::create_dir(folder.path("view.zarr")).unwrap();
+    fs::copy(folder.path("a.zarr/zarr.json"), folder.path("view.zarr/zarr.json")).unwrap();
+    symlink("../a.zarr/c", folder.path("view.zarr/c")).unwrap();
+    let (before, path) = (folder.files("."), folder.path("a.zarr").display().to_string());
+    let lines = [
+        format!("convert a.zarr file://localhost{path} --overwrite"),
+        format!("convert FILE://{path} a.zarr --overwrite"),
+        "convert view.zarr a.zarr --overwrite".to_owned(),
+    ];
+    for line in &lines {
+        assert!(folder.session(&[line]).contains("overlaps"), "{line}");
+    }
+    assert_eq!(folder.files("."), before);
+}
+
+#[test]
+fn damaged_consolidated_metadata_stops_no_conversion() {
+    let folder = Folder::with_group();
+    fs::write(folder.path("old.zarr/.zmetadata"), "{\"metadata\": {").unwrap();
+    folder.json("convert old.zarr new.zarr");
+    folder.json("diff old.zarr new.zarr");
+    assert!(fs::read_to_string(folder.path("new.zarr/zarr.json")).unwrap().contains("consolidated_metadata"));
+}
+
+#[test]
 fn snapshot_of_refusals() {
     let folder = Folder::with_group();
     folder.sharded("other.zarr");

@@ -5,6 +5,7 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock};
 
@@ -13,7 +14,6 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use zshard::store::{Blob, BufferedUpdate, Error, Hint, KeyLocks, Object, Result, Store, Traits, Update};
 
-use super::ranged::Ranged;
 use crate::error::with_room;
 
 static LOCKS: LazyLock<KeyLocks> = LazyLock::new(KeyLocks::default);
@@ -21,7 +21,7 @@ static LOCKS: LazyLock<KeyLocks> = LazyLock::new(KeyLocks::default);
 /// How many writes have begun. Keys that share a counter only make a reader start again.
 static WRITES: [AtomicU64; 4096] = [const { AtomicU64::new(0) }; 4096];
 
-pub(super) fn writes(key: &str) -> &'static AtomicU64 {
+fn writes(key: &str) -> &'static AtomicU64 {
     &WRITES[BuildHasherDefault::<DefaultHasher>::default().hash_one(key) as usize % WRITES.len()]
 }
 
@@ -41,7 +41,7 @@ impl Adapter {
     }
 
     /// The bytes `start..stop` of `key`, counted as in a Python slice.
-    pub(super) fn fetch(&self, key: &str, start: Option<i64>, stop: Option<i64>) -> Result<Option<Vec<u8>>> {
+    fn fetch(&self, key: &str, start: Option<i64>, stop: Option<i64>) -> Result<Option<Vec<u8>>> {
         self.call(key, |bridge| {
             let value = bridge.call_method1("get", (key, start, stop))?;
             let Some(buffer) = value.extract::<Option<PyBuffer<u8>>>()? else { return Ok(None) };
@@ -107,5 +107,64 @@ impl Store for Adapter {
 
     fn traits(&self) -> Traits {
         self.traits
+    }
+}
+
+/// Stands for the shard's length. Asking for it costs a request, and many stores answer by fetching the whole
+/// value. An entry that lies past the real end is found out when its read comes back short.
+const UNKNOWN_SIZE: u64 = 1 << 62;
+
+/// A shard, read by range.
+#[derive(Debug)]
+struct Ranged {
+    store: Adapter,
+    key: String,
+    /// The count of writes before the index was fetched.
+    seen: u64,
+    index: Vec<u8>,
+    index_start: u64,
+}
+
+impl Ranged {
+    fn new(store: Adapter, key: &str, seen: u64, index: Vec<u8>, at_end: bool) -> Self {
+        let index_start = if at_end { UNKNOWN_SIZE - index.len() as u64 } else { 0 };
+        Self { store, key: key.to_owned(), seen, index, index_start }
+    }
+
+    fn bytes(&self, range: Range<u64>) -> Result<Vec<u8>> {
+        let length = range.end - range.start;
+        if range.start == self.index_start && length == self.index.len() as u64 {
+            return Ok(self.index.clone());
+        }
+        let bytes = self.store.fetch(&self.key, Some(range.start as i64), Some(range.end as i64));
+        if writes(&self.key).load(SeqCst) != self.seen {
+            return Err(Error::changed(&self.key));
+        }
+        match bytes? {
+            Some(bytes) if bytes.len() as u64 == length => Ok(bytes),
+            Some(_) => {
+                Err(Error::corrupt(&self.key, format!("its index names bytes {range:?}, past its end")))
+            }
+            None => Err(Error::changed(&self.key)),
+        }
+    }
+}
+
+impl Object for Ranged {
+    fn size(&self) -> u64 {
+        UNKNOWN_SIZE
+    }
+
+    fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        buffer.copy_from_slice(&self.bytes(offset..offset + buffer.len() as u64)?);
+        Ok(())
+    }
+
+    fn read_append(&self, range: Range<u64>, buffer: &mut Vec<u8>) -> Result<()> {
+        match self.bytes(range)? {
+            bytes if buffer.is_empty() => *buffer = bytes,
+            bytes => buffer.extend(bytes),
+        }
+        Ok(())
     }
 }

@@ -1,7 +1,6 @@
 //! The native side of `zshard.pipeline`: arrays whose metadata and store zarr-python holds.
 
 mod adapter;
-mod ranged;
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -8,7 +8,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
-use zarr_codecs::{Codec, DataType};
+use zarr_codecs::DataType;
 use zarr_meta::{ArrayMetadata, Attributes};
 use zarr_store::PerProcess;
 
@@ -108,7 +108,7 @@ impl Array {
     /// shards, or they vary in shape.
     pub fn shard_shape(&self) -> Option<Vec<u64>> {
         let layout = self.state.layout.load();
-        let sharded = layout.metadata.codecs().iter().any(|codec| matches!(codec, Codec::Sharding { .. }));
+        let sharded = layout.metadata.is_sharded();
         layout.shards.iter().map(ndslice::Cuts::edge).collect::<Option<_>>().filter(|_| sharded)
     }
 
@@ -188,13 +188,13 @@ impl Array {
     /// Makes `metadata` this handle's, first storing held chunks if they would not fit it.
     fn adopt(&self, held: &mut Held, metadata: ArrayMetadata) -> Result<()> {
         let old = self.metadata();
-        let same_chunks = (old.shape(), old.grid(), old.codecs(), old.data_type(), old.fill_value())
+        let same_chunks = (old.shape(), old.grid(), old.codecs(), old.data_type(), old.fill_bytes())
             == (
                 metadata.shape(),
                 metadata.grid(),
                 metadata.codecs(),
                 metadata.data_type(),
-                metadata.fill_value(),
+                metadata.fill_bytes(),
             );
         if !same_chunks {
             self.store_held(held)?;
@@ -204,7 +204,7 @@ impl Array {
     }
 }
 
-fn compile(place: &Place, metadata: ArrayMetadata) -> Result<Layout> {
+pub(crate) fn compile(place: &Place, metadata: ArrayMetadata) -> Result<Layout> {
     let key = node::array_key(place, &metadata);
     Layout::new(metadata, &key)
 }

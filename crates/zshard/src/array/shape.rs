@@ -120,7 +120,7 @@ impl Array {
         if limits.iter().all(|&limit| limit == u64::MAX) {
             return Ok(());
         }
-        let heap = metadata.data_type().is_variable().then(|| Heap::new(metadata.fill_value()));
+        let heap = crate::element::heap(&metadata);
         let layout = compile(&self.state.place, metadata)?;
         maintain::clear_beyond(&self.call(&layout, true)?.with_heap(heap.as_ref())?, &limits)
     }

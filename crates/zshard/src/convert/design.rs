@@ -1,7 +1,7 @@
 //! What each array of the target looks like.
 
 use zarr_codecs::{Codec, DataType, Filter, ZfpMode};
-use zarr_meta::{ArrayMetadata, Format, translate_codecs};
+use zarr_meta::{ArrayMetadata, translate_codecs};
 
 use super::options::{ConvertOptions, Shards};
 use crate::engine::Layout;
@@ -35,10 +35,12 @@ pub(super) fn check_settings(options: &ConvertOptions, arrays: &[&ArrayMetadata]
     if let Some((name, _)) = options.named_chunks.iter().find(|(name, _)| !names.contains(name)) {
         return refuse(format!("no array has a dimension called {name:?}"));
     }
-    if options.format == Some(Format::V2) && matches!(options.shards, Shards::Shape(_) | Shards::Bytes(_)) {
+    if options.format.is_some_and(|format| !format.has_sharding())
+        && matches!(options.shards, Shards::Shape(_) | Shards::Bytes(_))
+    {
         return refuse("Zarr v2 has no shards".to_owned());
     }
-    options.compressor.as_deref().map_or(Ok(()), |text| crate::parse_compressor(text).map(drop))
+    options.compressor.as_deref().map_or(Ok(()), |text| crate::create::parse_compressor(text).map(drop))
 }
 
 /// The target of a `.npy` file, whose chunks and codecs are only a way to read it.
@@ -157,7 +159,7 @@ impl Shapes<'_> {
     /// with `Some(None)` for chunks that vary.
     fn apply(&self, builder: ArrayBuilder, own: Option<Option<Vec<u64>>>) -> ArrayBuilder {
         let Self { source, options } = *self;
-        let format = options.format.unwrap_or(Format::V3);
+        let format = options.format.unwrap_or_default();
         let varies = own == Some(None);
         let own = own.flatten();
         let asked = self.chunks(own.as_deref());
@@ -166,7 +168,7 @@ impl Shapes<'_> {
         let builder = builder.format(format);
         let with_chunks =
             |builder: ArrayBuilder| chunks.iter().fold(builder, |builder, chunks| builder.chunks(chunks));
-        let has_shards = source.metadata.codecs().iter().any(|codec| matches!(codec, Codec::Sharding { .. }));
+        let has_shards = source.metadata.is_sharded();
         match &options.shards {
             _ if !format.has_sharding() => with_chunks(builder.unsharded()),
             Shards::None if varies && unchanged => builder.grid(source.metadata.grid().to_vec()),
@@ -195,7 +197,8 @@ impl Shapes<'_> {
             if let Some((_, length)) =
                 options.named_chunks.iter().find(|(known, _)| Some(known) == name.as_ref())
             {
-                let present = || own.map_or_else(|| super::grid::largest_chunk(source), <[u64]>::to_vec);
+                let present =
+                    || own.map_or_else(|| crate::bulk::grid::largest_chunk(source), <[u64]>::to_vec);
                 chunks.get_or_insert_with(present)[axis] = *length;
             }
         }

@@ -10,8 +10,7 @@
 
 use zarr_meta::{Document, Json};
 
-use super::part::Part;
-use super::plan::{NewNode, Plan};
+use super::part::{NewNode, Part};
 use super::route::Method;
 use crate::{Error, Place, Result};
 
@@ -120,11 +119,15 @@ impl Journal<'_> {
         self.put(self.0.key(STATE), format!("{:#}\n", state.to_json()).as_bytes())
     }
 
-    /// Stores the parts and the documents, and counts the parts into `state`.
-    pub(super) fn write_plan(&self, plan: &Plan, state: &mut State) -> Result<()> {
+    /// Stores each part that `parts` hands over with its stage, and counts them into `state`.
+    pub(super) fn set_parts(
+        &self,
+        parts: impl FnOnce(&mut dyn FnMut(usize, &Part) -> Result<()>) -> Result<()>,
+        state: &mut State,
+    ) -> Result<()> {
         let mut update = self.0.store.update(&self.key("parts"))?;
         let mut offsets = vec![0u64];
-        plan.for_each_part(|stage, part| {
+        parts(&mut |stage, part| {
             let line = format!("{}\n", part.to_json());
             offsets.push(offsets[offsets.len() - 1] + line.len() as u64);
             state.stages.resize(stage + 1, 0);
@@ -133,8 +136,10 @@ impl Journal<'_> {
             Ok(update.write(line.as_bytes())?)
         })?;
         update.write(&offsets.into_iter().flat_map(u64::to_le_bytes).collect::<Vec<_>>())?;
-        self.commit(self.key("parts"), update)?;
+        self.commit(self.key("parts"), update)
+    }
 
+    pub(super) fn set_nodes(&self, nodes: &[NewNode]) -> Result<()> {
         let node = |node: &NewNode| {
             let mut document = node.document.to_json();
             if let Json::Object(fields) = &mut document {
@@ -142,7 +147,7 @@ impl Journal<'_> {
             }
             Json::array([node.path.as_str().into(), document, node.consolidated.into()])
         };
-        self.put(self.key("nodes"), Json::array(plan.nodes.iter().map(node)).to_string().as_bytes())
+        self.put(self.key("nodes"), Json::array(nodes.iter().map(node)).to_string().as_bytes())
     }
 
     pub(super) fn nodes(&self) -> Result<Vec<NewNode>> {

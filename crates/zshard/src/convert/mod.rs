@@ -4,20 +4,19 @@
 //! steps, each of which [`pack`]s or [`recode`]s. The [`plan`] cuts the steps into parts that write
 //! distinct shards, and the [`journal`] keeps them in the target, so any process can run any part.
 
-pub(crate) mod blocks;
-pub(crate) mod chunks;
 mod design;
-pub(crate) mod grid;
+mod fingerprint;
 mod journal;
-mod npy;
 mod options;
+mod overlap;
 mod pack;
 mod part;
 mod plan;
 mod recode;
 mod route;
-pub(crate) mod source;
+mod run;
 mod target;
+mod work;
 
 use std::fmt;
 
@@ -25,8 +24,8 @@ use self::journal::{Phase, State};
 pub use self::options::{ConvertOptions, parse_size};
 use self::plan::Plan;
 pub use self::route::Method;
-use self::source::Source;
 use self::target::Target;
+use crate::bulk::source::Source;
 use crate::{Error, Location, Monitor, Result};
 
 /// Copies an array or a group, with all below it, and gives each array's path and how it was copied.
@@ -264,7 +263,8 @@ fn claim(target: &Target, fresh: &State, overwrite: bool) -> Result<Option<State
 
 fn start(target: &Target, plan: &Plan, mut state: State) -> Result<State> {
     target.prepare(plan.arrays.first().map(|array| array.target()))?;
-    target.journal().write_plan(plan, &mut state)?;
+    target.journal().set_parts(|add| plan.for_each_part(add), &mut state)?;
+    target.journal().set_nodes(&plan.nodes)?;
     state.phase = Phase::Running;
     target.journal().set_state(&state)?;
     Ok(state)

@@ -65,7 +65,7 @@ impl ConvertOptions {
         Self { shards: Shards::None, ..self }
     }
 
-    /// Replaces the source's filters and compressors, as [`parse_compressor`](crate::parse_compressor) reads it.
+    /// Replaces the source's filters and compressors, as in [`ArrayBuilder::compressor`](crate::ArrayBuilder::compressor).
     pub fn compressor(self, text: &str) -> Self {
         Self { compressor: Some(text.to_owned()), ..self }
     }
@@ -81,8 +81,8 @@ impl ConvertOptions {
         Self { memory: Some(bytes), ..self }
     }
 
-    /// Whether a Zarr node, a `.npy` file or another conversion's unfinished result may be replaced.
-    /// Other files never are, and nor is the source.
+    /// Whether a Zarr node, a `.npy` file or another conversion's unfinished result may be replaced,
+    /// with everything in its folder. Any other folder or file is refused, and so is the source.
     pub fn overwrite(self, overwrite: bool) -> Self {
         Self { overwrite, ..self }
     }

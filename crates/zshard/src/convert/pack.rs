@@ -5,10 +5,9 @@ use std::sync::Mutex;
 
 use zarr_store::Shard;
 
-use super::blocks::Block;
-use super::chunks::{Chunks, for_each_chunk, slot};
-use super::grid::{self, Coords};
-use super::part::Work;
+use super::work::Work;
+use crate::bulk::chunks::{Chunks, for_each_chunk, slot};
+use crate::bulk::grid::{self, Block, Coords};
 use crate::engine::edit::{Change, Changes, Coverage, edit};
 use crate::engine::{Call, Site, lock};
 use crate::{Error, Result};

@@ -1,19 +1,15 @@
-//! One part of a conversion: some blocks of one step of one array, and all that it takes to run them.
+//! What a plan is made of: the target's nodes, and parts, each some blocks of one step of one array.
 
-use std::ops::ControlFlow;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use zarr_meta::{ArrayMetadata, Document, Json, Registry};
 
-use zarr_meta::{ArrayMetadata, Json, Registry};
-use zarr_store::IndexCache;
+use crate::bulk::grid::{Block, Coords};
 
-use super::blocks::Block;
-use super::chunks::Chunks;
-use super::grid::Coords;
-use super::source::Source;
-use super::target::Target;
-use super::{pack, recode};
-use crate::{Monitor, Place, Result};
+/// One node of the target.
+pub(super) struct NewNode {
+    pub(super) path: String,
+    pub(super) document: Document,
+    pub(super) consolidated: bool,
+}
 
 /// Where a step reads or writes.
 #[derive(Clone)]
@@ -35,55 +31,10 @@ pub(super) struct Part {
     pub(super) blocks: Vec<Block>,
 }
 
-/// A part, opened.
-pub(super) struct Work<'a> {
-    pub(super) from: &'a Chunks,
-    pub(super) to: &'a Chunks,
-    pub(super) memory: u64,
-    pub(super) monitor: Option<&'a Monitor>,
-    /// To call between reading and writing. It fails if what was read may have been cleaned up,
-    /// as happens to a worker that was given up for dead and then goes on.
-    pub(super) check: &'a dyn Fn() -> Result<()>,
-}
-
 impl Part {
-    pub(super) fn run(
-        &self,
-        (source, target): (&Source, &Target),
-        monitor: Option<&Monitor>,
-        check: &dyn Fn() -> Result<()>,
-    ) -> Result<()> {
-        let from = match &self.from.scratch {
-            Some(name) => target.scratch(name)?,
-            None => source.place(&self.path)?,
-        };
-        let mut to = match &self.to.scratch {
-            Some(name) => target.scratch(name)?,
-            None => target.place(&self.path, &self.to.metadata)?,
-        };
-        // Handle 0 stands for the source's fill value, which the target would take for its own.
-        let (old, new) = (&self.from.metadata, &self.to.metadata);
-        Arc::make_mut(&mut to.options).write_empty_chunks |=
-            old.data_type().is_variable() && old.fill_value() != new.fill_value();
-        let indexes = Arc::new(IndexCache::new(usize::try_from(self.memory / 8).unwrap_or(usize::MAX)));
-        let (from, to) =
-            (Chunks::new(Place { indexes, ..from }, old.clone())?, Chunks::new(to, new.clone())?);
-
-        let left = Arc::new(AtomicU64::new(self.weight));
-        let capped = monitor.map(|monitor| capped(monitor.clone(), Arc::clone(&left)));
-        let check = if self.from.scratch.is_some() { check } else { &|| Ok(()) };
-        let work = Work { from: &from, to: &to, memory: self.memory, monitor: capped.as_ref(), check };
-        if self.packs {
-            pack::pack(&work, &self.blocks)?
-        } else {
-            recode::recode(&work, &self.blocks)?
-        }
-        monitor.map_or(Ok(()), |monitor| monitor.report(left.load(Relaxed)))
-    }
-
     pub(super) fn to_json(&self) -> Json {
         let end = |end: &End| {
-            let mut document = end.metadata.document();
+            let mut document = end.metadata.to_json();
             if let Json::Object(fields) = &mut document {
                 fields.shift_remove("attributes");
             }
@@ -131,17 +82,4 @@ impl Part {
             blocks: json.get("blocks")?.as_array()?.iter().map(block).collect::<Option<_>>()?,
         })
     }
-}
-
-/// Passes on reports until `left` is used up, since a part's weight is only an estimate.
-fn capped(monitor: Monitor, left: Arc<AtomicU64>) -> Monitor {
-    Monitor::new(move |bytes| {
-        let before =
-            left.fetch_update(Relaxed, Relaxed, |left| Some(left.saturating_sub(bytes))).unwrap_or(0);
-        if monitor.report(bytes.min(before)).is_ok() {
-            ControlFlow::Continue(())
-        } else {
-            ControlFlow::Break(())
-        }
-    })
 }

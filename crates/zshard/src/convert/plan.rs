@@ -2,17 +2,20 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use zarr_meta::{ArrayMetadata, Document, Format, NodeKind};
+use zarr_meta::{ArrayMetadata, Document, NodeKind};
 
-use super::blocks::{Block, Blocks};
-use super::chunks::{Cells, Chunks};
 use super::design::{self, Design};
+use super::fingerprint::fingerprint;
 use super::options::ConvertOptions;
-use super::part::{End, Part};
+use super::overlap;
+use super::part::{End, NewNode, Part};
 use super::route::{Method, Route};
-use super::source::{Source, fingerprint};
 use super::target::{Kind, Target};
-use super::{grid, npy};
+use crate::bulk::blocks::Blocks;
+use crate::bulk::chunks::{Cells, Chunks};
+use crate::bulk::grid::{self, Block};
+use crate::bulk::npy;
+use crate::bulk::source::Source;
 use crate::engine::{Layout, maintain};
 use crate::{Error, Result, node};
 
@@ -20,13 +23,6 @@ use crate::{Error, Result, node};
 /// a kill can waste, and pays for a task and a record of its end.
 const PART_BYTES: u64 = 512 << 20;
 const PART_BLOCKS: usize = 256;
-
-/// One node of the target.
-pub(super) struct NewNode {
-    pub(super) path: String,
-    pub(super) document: Document,
-    pub(super) consolidated: bool,
-}
 
 pub(super) struct Plan {
     /// Each group before its members.
@@ -48,18 +44,11 @@ pub(super) struct ArrayPlan {
 impl Plan {
     pub(super) fn new(source: &Source, target: &Target, options: &ConvertOptions) -> Result<Self> {
         let nodes = source.nodes()?;
-        let mut opened = Vec::new();
-        for (path, document) in &nodes {
-            // A member may be a link that leads into the target.
-            target.refuse_overlap(&if path.is_empty() {
-                source.named.clone()
-            } else {
-                source.place(path)?
-            })?;
-            opened.push(
-                (document.kind() == NodeKind::Array).then(|| source.array(path, document)).transpose()?,
-            );
-        }
+        overlap::refuse(source, &nodes, target, options.overwrite)?;
+        let open = |(path, node): &(String, Document)| {
+            (node.kind() == NodeKind::Array).then(|| source.array(path, node)).transpose()
+        };
+        let opened = nodes.iter().map(open).collect::<Result<Vec<_>>>()?;
         if target.kind == Kind::Npy && (opened[0].is_none() || options.changes_layout()) {
             let cause = "a .npy file holds one array, and has no chunks, shards, compressor or Zarr format";
             return Err(Error::InvalidArgument(cause.to_owned()));
@@ -76,14 +65,18 @@ impl Plan {
                 let array = array.map_err(|error| within(&path, error))?;
                 stored = fingerprint(&array.source, &array.cells, options.monitor.as_ref())?;
                 for step in &array.route.steps {
-                    (step.to.document().to_string(), &step.block, array.part_bytes()).hash(&mut settings);
+                    (step.to.to_json().to_string(), &step.block, array.part_bytes()).hash(&mut settings);
                 }
                 let document = array.target().as_document().clone();
                 plan.arrays.push(array);
                 document
             } else {
-                consolidated = node::read_consolidated(&source.place(&path)?, &old)?.is_some();
-                Document::group(options.format.unwrap_or(Format::V3), old.attributes().clone())
+                consolidated = match node::read_consolidated(&source.place(&path)?, &old) {
+                    // The target gets a sound copy.
+                    Err(Error::Metadata { .. }) => true,
+                    copy => copy?.is_some(),
+                };
+                Document::group(options.format.unwrap_or_default(), old.attributes().clone())
             };
             document.format().number().hash(&mut settings);
             contents = contents.zip(stored).map(|(mut hasher, stored)| {
@@ -134,7 +127,7 @@ impl ArrayPlan {
             _ => design::for_array(layout, options)?,
         };
         let cells = source.cells()?;
-        let same_fill = design.metadata.fill_value() == source.metadata().fill_value();
+        let same_fill = design.metadata.fill_bytes() == source.metadata().fill_bytes();
         let route = if design.same_chunks && (same_fill || is_full(&source, &cells)?) {
             Route::packing(layout, &Layout::new(design.metadata, path)?, options.memory)
         } else {
@@ -181,7 +174,7 @@ impl ArrayPlan {
         let reading = Chunks::new(source.place.clone(), from.metadata.clone())?;
         let writing = Layout::new(to.metadata.clone(), path)?;
         // With another fill value, what the source leaves out must be written too.
-        let (every, fills) = (reading.every_cell(), from.metadata.fill_value() != to.metadata.fill_value());
+        let (every, fills) = (reading.every_cell(), from.metadata.fill_bytes() != to.metadata.fill_bytes());
         let cells = if fills { &every } else { cells };
 
         let blocks =

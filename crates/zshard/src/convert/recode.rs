@@ -2,11 +2,10 @@
 
 use ndslice::{Selection, View};
 
-use super::blocks::Block;
-use super::chunks::{lengths, read_regions, touched};
-use super::grid::{self, Region};
-use super::part::Work;
+use super::work::Work;
 use crate::Result;
+use crate::bulk::chunks::{lengths, read_regions, touched};
+use crate::bulk::grid::{self, Block, Region};
 use crate::engine::write;
 
 /// The most boxes that are planned together.
@@ -32,7 +31,7 @@ pub(super) fn recode(work: &Work<'_>, blocks: &[Block]) -> Result<()> {
 /// The boxes of `block` that hold anything but the target's fill value: all of it, or single chunks.
 fn regions(work: &Work<'_>, block: &Block) -> Result<Vec<Region>> {
     let grid = &work.to.layout.chunks;
-    let same_fill = work.from.metadata().fill_value() == work.to.metadata().fill_value();
+    let same_fill = work.from.metadata().fill_bytes() == work.to.metadata().fill_bytes();
     let chunks = if same_fill { touched(&work.from.call(work.monitor, false), block, grid)? } else { None };
     Ok(match chunks {
         Some(chunks) => chunks.iter().map(|chunk| grid::cell_region(grid, chunk, &block.region)).collect(),

@@ -10,11 +10,12 @@
 
 use std::fmt;
 
+use num_integer::gcd;
 use zarr_codecs::{Codec, DataType};
 use zarr_meta::{ArrayMetadata, GridAxis};
 
-use super::blocks::{Sizing, gcd};
-use super::grid;
+use crate::bulk::blocks::Sizing;
+use crate::bulk::grid;
 use crate::engine::Layout;
 use crate::{ArrayBuilder, Error, Result};
 
@@ -123,7 +124,7 @@ impl Route {
         let mut steps = match whole_shards {
             Some(block) => vec![Step { to: (*target.metadata).clone(), packs: false, block }],
             None => {
-                let grid = of_chunks.iter().copied().map(GridAxis::uniform);
+                let grid = of_chunks.iter().copied().map(GridAxis::regular);
                 let to = target.metadata.to_builder().grid(grid).build().map_err(invalid)?;
                 let last = pack(&of_chunks, target, memory);
                 vec![Step { to, packs: false, block: of_chunks }, last]
@@ -187,7 +188,7 @@ fn spill(source: &Layout, written: &[u64], read: &[u64], chunk_len: u64) -> Resu
     // As plain bytes, since not every type has a name in Zarr v3.
     let data_type = source.metadata.data_type();
     let data_type = if data_type.is_variable() { data_type.clone() } else { DataType::Raw(data_type.size()) };
-    let builder = ArrayBuilder::new(shape, data_type).fill_bytes(source.metadata.fill_value());
+    let builder = ArrayBuilder::new(shape, data_type).fill_bytes(source.metadata.fill_bytes());
     let to = builder.chunks(&chunk).shards(&shard).codecs(vec![SPILL_CODEC]).metadata()?;
     Ok(Step { to, packs: false, block: shard })
 }

@@ -9,8 +9,9 @@ use std::sync::Arc;
 use zarr_meta::ArrayMetadata;
 
 use super::journal::{FOLDER, Journal};
-use super::npy;
-use super::plan::NewNode;
+use super::part::NewNode;
+use crate::bulk::npy;
+use crate::bulk::source::Source;
 use crate::{Error, Location, Options, Place, Result, WriteMode, node};
 
 /// The name of a file's contents in its folder.
@@ -28,7 +29,7 @@ pub(super) struct Target {
     location: Location,
     options: Options,
     /// Holds the journal.
-    folder: Place,
+    pub(super) folder: Place,
 }
 
 impl Target {
@@ -45,7 +46,7 @@ impl Target {
             Place::new(location.clone(), &options)?
         } else {
             let name = || PathBuf::from(shown.rsplit('/').next().unwrap_or_default());
-            let mut path = local_path(&location).unwrap_or_else(name).into_os_string();
+            let mut path = location.local_path().unwrap_or_else(name).into_os_string();
             path.push(".partial");
             let mut local = options.clone();
             local.storage_options.0.clear();
@@ -82,33 +83,17 @@ impl Target {
     }
 
     fn partial(&self) -> PathBuf {
-        local_path(&self.folder.location).unwrap_or_default()
+        self.folder.location.local_path().unwrap_or_default()
     }
 
     fn data(&self) -> PathBuf {
         self.partial().join(DATA)
     }
 
-    /// Fails if writing here could change the node at `source`.
-    pub(super) fn refuse_overlap(&self, source: &Place) -> Result<()> {
-        let nested = |a: &Path, b: &Path| a.starts_with(b) || b.starts_with(a);
-        let in_one_store = Arc::ptr_eq(&source.store, &self.folder.store)
-            && nested(Path::new(&source.prefix), Path::new(&self.folder.prefix));
-        let meets =
-            |target| identity(&source.location).zip(identity(target)).is_some_and(|(a, b)| nested(&a, &b));
-        if in_one_store || meets(&self.location) || meets(&self.folder.location) {
-            let (source, target) = (&source.location, &self.location);
-            return Err(Error::InvalidArgument(format!(
-                "the target {target} overlaps the source {source}: choose another"
-            )));
-        }
-        Ok(())
-    }
-
     /// Checks that a file in the target's place may be replaced.
     pub(super) fn check_file(&self, overwrite: bool) -> Result<()> {
         let refuse = |why| Err(Error::AlreadyExists { location: format!("{}{why}", self.location) });
-        let is_folder = local_path(&self.location).and_then(|path| Some(path.metadata().ok()?.is_dir()));
+        let is_folder = self.location.local_path().and_then(|path| Some(path.metadata().ok()?.is_dir()));
         match (self.kind, is_folder) {
             (Kind::Zarr, Some(false)) => return refuse(" (a file)"),
             (Kind::Zarr, _) => return Ok(()),
@@ -119,7 +104,7 @@ impl Target {
         if store.open(&key)?.is_none() {
             return Ok(());
         }
-        let opens = || super::source::Source::open(self.location.clone(), &self.options)?.nodes();
+        let opens = || Source::open(self.location.clone(), &self.options)?.nodes();
         match overwrite {
             false => refuse(""),
             true if opens().is_err() => refuse(" (a file that holds no array or group)"),
@@ -169,7 +154,7 @@ impl Target {
     fn move_npy(&self) -> Result<()> {
         let Some(data) = self.folder.store.open(DATA)? else { return Ok(()) };
         let (store, key) = self.file()?;
-        if let Some(path) = local_path(&self.location) {
+        if let Some(path) = self.location.local_path() {
             std::fs::rename(self.data(), path).map_err(|source| Error::Io { key: key.clone(), source })?;
         } else {
             let (mut update, mut buffer) = (store.update(&key)?, Vec::new());
@@ -186,7 +171,7 @@ impl Target {
     #[cfg(feature = "zip")]
     fn write_zip(&self) -> Result<()> {
         let (data, url) = (zarr_store::FileStore::new(self.data()), self.location.url().unwrap_or_default());
-        Ok(zarr_store::write_zip(&data, &url, &self.options.storage_options.0, true).map(drop)?)
+        Ok(zarr_store::write_zip(&data, &url, &self.options.storage_options.0)?)
     }
 
     #[cfg(not(feature = "zip"))]
@@ -217,35 +202,4 @@ impl Target {
         std::fs::remove_dir(self.partial())
             .map_err(|source| Error::Io { key: self.folder.location.to_string(), source })
     }
-}
-
-/// The path of a location on this machine.
-pub(super) fn local_path(location: &Location) -> Option<PathBuf> {
-    use std::os::unix::ffi::OsStringExt;
-    let url = location.url()?;
-    match url.strip_prefix("file://") {
-        Some(path) => {
-            Some(std::ffi::OsString::from_vec(percent_encoding::percent_decode_str(path).collect()).into())
-        }
-        None => url.starts_with('/').then(|| url.into()),
-    }
-}
-
-/// A name that all spellings of a location share, whether or not it exists yet.
-fn identity(location: &Location) -> Option<PathBuf> {
-    let shown = location.to_string();
-    let Some(path) = local_path(location).or_else(|| shown.starts_with('/').then(|| shown.clone().into()))
-    else {
-        return location.url().map(|_| shown.into());
-    };
-    let mut resolved = PathBuf::new();
-    for name in path.components() {
-        if name == std::path::Component::ParentDir {
-            resolved.pop();
-        } else {
-            resolved.push(name);
-            resolved = resolved.canonicalize().unwrap_or(resolved);
-        }
-    }
-    Some(resolved)
 }

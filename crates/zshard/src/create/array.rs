@@ -119,7 +119,16 @@ impl ArrayBuilder {
         Self { index, ..self }
     }
 
-    /// Names the compressor, as [`parse_compressor`] reads it: `"zstd:5"`, `"blosc:lz4"`, `"none"`.
+    /// Names the compressor and its settings, parted by colons, in any letter case. `+` joins several.
+    ///
+    /// | Text | Means |
+    /// |---|---|
+    /// | `zstd`, `zstd:9`, `zstd:-5`, `zstd:3:nochecksum` | Level 3 unless given, with a checksum |
+    /// | `blosc`, `blosc:zstd`, `blosc:lz4hc:9:bitshuffle` | `lz4`, level 5 and `shuffle` unless given |
+    /// | `gzip`, `zlib`, `bz2`, `lzma`, each with a level as in `gzip:9` | Levels 6, 6, 9 and 6 unless given |
+    /// | `lz4`, `lz4:8` | The number is the acceleration |
+    /// | `crc32c`, as in `blosc+crc32c` | A checksum |
+    /// | `none` | No compression |
     ///
     /// In Zarr v2, zstd has a checksum only if the text asks for one, since other readers refuse it there.
     pub fn compressor(self, text: &str) -> Self {
@@ -204,10 +213,7 @@ impl ArrayBuilder {
     fn check_shapes(&self) -> Result<()> {
         let shards = if let Outer::Shards(shards) = &self.outer { Some(shards) } else { None };
         // Choosing shapes relies on the limits of rank, length and element size.
-        MetadataBuilder::new(&self.shape, self.data_type.clone())
-            .format(Format::V2)
-            .build()
-            .map_err(invalid)?;
+        MetadataBuilder::new(&self.shape, self.data_type.clone()).check_limits().map_err(invalid)?;
         for (name, shape) in [("chunks", self.chunks.as_ref()), ("shards", shards)] {
             let Some(shape) = shape else { continue };
             if shape.len() != self.shape.len() {
@@ -227,7 +233,7 @@ impl ArrayBuilder {
         let default = if self.codecs.is_some() { "none" } else { "zstd" };
         let text = self.compressor.as_deref().unwrap_or(default);
         let mut compressors = parse_compressor(text)?;
-        if format == Format::V2 && !text.to_ascii_lowercase().contains("checksum") {
+        if !format.has_zstd_checksum() && !text.to_ascii_lowercase().contains("checksum") {
             for codec in &mut compressors {
                 if let Codec::Zstd { checksum, .. } = codec {
                     *checksum = false;
@@ -239,7 +245,7 @@ impl ArrayBuilder {
 
     /// The outer grid, and the inner chunk's shape if sharding is to be added.
     fn layout(&self, format: Format, is_whole_shard: bool) -> Result<(Vec<GridAxis>, Option<Vec<u64>>)> {
-        let uniform = |shape: &[u64]| shape.iter().copied().map(GridAxis::uniform).collect();
+        let regular = |shape: &[u64]| shape.iter().copied().map(GridAxis::regular).collect();
         let chunks = |default| {
             self.chunks.clone().unwrap_or_else(|| shapes::chunk(&self.shape, self.chunk_target(default)))
         };
@@ -247,22 +253,22 @@ impl ArrayBuilder {
             // A small shard still gets dozens of chunks, unless they would be too small to compress.
             let chunks = chunks((shard_bytes / 64).clamp(4 << 10, CHUNK_BYTES).min(shard_bytes));
             let target = self.elements(shard_bytes).min(shapes::volume(&chunks).saturating_mul(most_chunks));
-            (uniform(&shapes::shard(&self.shape, &chunks, target)), Some(chunks))
+            (regular(&shapes::shard(&self.shape, &chunks, target)), Some(chunks))
         };
         let (grid, inner) = match &self.outer {
             Outer::Grid(grid) => (grid.clone(), self.chunks.clone().filter(|_| !is_whole_shard)),
-            Outer::Shards(shards) if is_whole_shard => (uniform(shards), None),
+            Outer::Shards(shards) if is_whole_shard => (regular(shards), None),
             Outer::Shards(shards) => {
                 let within = || shapes::chunk_within(shards, self.chunk_target(CHUNK_BYTES));
-                (uniform(shards), Some(self.chunks.clone().unwrap_or_else(within)))
+                (regular(shards), Some(self.chunks.clone().unwrap_or_else(within)))
             }
             _ if is_whole_shard && self.chunks.is_none() => {
                 return Err(invalid("the codecs make shards, so the shape of a shard must be given"));
             }
-            _ if is_whole_shard || self.shape.is_empty() => (uniform(&chunks(CHUNK_BYTES)), None),
+            _ if is_whole_shard || self.shape.is_empty() => (regular(&chunks(CHUNK_BYTES)), None),
             Outer::ShardBytes(bytes) => sharded(*bytes, MAX_CHUNKS_IN_A_SHARD),
             Outer::Default if format.has_sharding() => sharded(SHARD_BYTES, CHUNKS_IN_A_SHARD),
-            Outer::Default | Outer::Chunks => (uniform(&chunks(UNSHARDED_CHUNK_BYTES)), None),
+            Outer::Default | Outer::Chunks => (regular(&chunks(UNSHARDED_CHUNK_BYTES)), None),
         };
         // A single element gains nothing from an index.
         Ok((grid, inner.filter(|_| !self.shape.is_empty())))
@@ -295,9 +301,7 @@ fn check_divides(chunk: &[u64], grid: &[GridAxis]) -> Result<()> {
 fn check_codecs(metadata: &ArrayMetadata) -> zarr_codecs::Result<()> {
     let rank = metadata.shape().len();
     let (shard, pipeline) =
-        Pipeline::split(metadata.codecs(), metadata.data_type(), metadata.fill_value(), rank)?;
-    let longest = |axis: &GridAxis| axis.runs().iter().map(|&(edge, _)| edge).max().unwrap_or(1);
-    let cell: Vec<usize> =
-        metadata.grid().iter().map(|axis| longest(axis).try_into().unwrap_or(usize::MAX)).collect();
+        Pipeline::split(metadata.codecs(), metadata.data_type(), metadata.fill_bytes(), rank)?;
+    let cell = crate::engine::longest_edges(metadata);
     pipeline.check_shape(shard.as_ref().map_or(&cell, |shard| shard.chunk_shape()))
 }

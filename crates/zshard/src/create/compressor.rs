@@ -9,17 +9,8 @@ use crate::Result;
 
 const NAMES: &str = "zstd, blosc, gzip, zlib, lz4, bz2, lzma, crc32c and none";
 
-/// Reads a compressor's name and its settings, parted by colons, in any letter case. `+` joins several.
-///
-/// | Text | Means |
-/// |---|---|
-/// | `zstd`, `zstd:9`, `zstd:-5`, `zstd:3:nochecksum` | Level 3 unless given, with a checksum |
-/// | `blosc`, `blosc:zstd`, `blosc:lz4hc:9:bitshuffle` | `lz4`, level 5 and `shuffle` unless given |
-/// | `gzip`, `zlib`, `bz2`, `lzma`, each with a level as in `gzip:9` | Levels 6, 6, 9 and 6 unless given |
-/// | `lz4`, `lz4:8` | The number is the acceleration |
-/// | `crc32c`, as in `blosc+crc32c` | A checksum |
-/// | `none` | No compression |
-pub fn parse_compressor(text: &str) -> Result<Vec<Codec>> {
+/// Reads the text that [`ArrayBuilder::compressor`](crate::ArrayBuilder::compressor) takes.
+pub(crate) fn parse_compressor(text: &str) -> Result<Vec<Codec>> {
     let lower = text.to_ascii_lowercase();
     let codecs = lower.split('+').filter_map(|part| parse_one(part).transpose());
     codecs.collect::<Result<_, String>>().map_err(|cause| invalid(format!("compressor {text:?}: {cause}")))

@@ -6,7 +6,7 @@ mod group;
 mod shapes;
 
 pub use array::ArrayBuilder;
-pub use compressor::parse_compressor;
+pub(crate) use compressor::parse_compressor;
 pub use group::GroupBuilder;
 use zarr_meta::Format;
 

@@ -80,7 +80,8 @@ impl<'a> Call<'a> {
     /// Opens a shard to read. `whole` says that all of it is wanted.
     pub(crate) fn open(&self, site: &Site, whole: bool) -> Result<Option<Shard>> {
         let Place { store, indexes, .. } = self.place;
-        Ok(self.io(|| Shard::open(&**store, &site.key, site.spec(), indexes, whole))?)
+        let open = if whole { Shard::open_whole } else { Shard::open };
+        Ok(self.io(|| open(&**store, &site.key, site.spec(), indexes))?)
     }
 
     /// Runs a read of the store.

@@ -31,7 +31,7 @@ impl Layout {
     /// Checks the codecs against the grid. Errors name `key`, the metadata's.
     pub(crate) fn new(metadata: ArrayMetadata, key: &str) -> Result<Self> {
         let (data_type, rank) = (metadata.data_type(), metadata.shape().len());
-        let (sharding, pipeline) = Pipeline::split(metadata.codecs(), data_type, metadata.fill_value(), rank)
+        let (sharding, pipeline) = Pipeline::split(metadata.codecs(), data_type, metadata.fill_bytes(), rank)
             .map_err(|error| Error::codec(key, error))?;
         let shards =
             metadata.grid().iter().map(|axis| Cuts::from_runs(axis.runs())).collect::<Result<Vec<_>, _>>()?;
@@ -45,7 +45,7 @@ impl Layout {
         };
         pipeline.check_shape(&largest).map_err(|error| Error::codec(key, error))?;
         let fill =
-            if data_type.is_variable() { vec![0; data_type.size()] } else { metadata.fill_value().to_vec() };
+            if data_type.is_variable() { vec![0; data_type.size()] } else { metadata.fill_bytes().to_vec() };
         let chunk_bytes = largest.iter().product::<usize>() * fill.len();
         Ok(Self { metadata: Arc::new(metadata), shards, chunks, sharding, pipeline, fill, chunk_bytes })
     }
@@ -158,7 +158,8 @@ pub(crate) fn bounds<'a>(grid: &'a [Cuts], coords: &'a [u64]) -> impl Iterator<I
     grid.iter().zip(coords).map(|(cuts, &cell)| cuts.bounds(cell))
 }
 
-fn longest_edges(metadata: &ArrayMetadata) -> Vec<usize> {
+/// The shape of the largest cell that has a key.
+pub(crate) fn longest_edges(metadata: &ArrayMetadata) -> Vec<usize> {
     let edges =
         metadata.grid().iter().map(|axis| axis.runs().iter().map(|&(edge, _)| edge).max().unwrap_or(1));
     edges.map(|edge| usize::try_from(edge).unwrap_or(usize::MAX)).collect()

@@ -30,7 +30,7 @@ pub(crate) use batch::Held;
 pub(crate) use call::{Call, redo};
 pub(crate) use chunk_cache::ChunkCache;
 pub(crate) use crew::Crew;
-pub(crate) use layout::{Layout, Site};
+pub(crate) use layout::{Layout, Site, longest_edges};
 pub(crate) use sync::lock;
 pub(crate) use workspace::{Buffers, Workspace, sized};
 

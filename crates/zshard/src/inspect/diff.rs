@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use zarr_codecs::Heap;
-use zarr_meta::{ArrayMetadata, Attributes, Document, Format, GridAxis, Json, MetadataBuilder, NodeKind};
+use zarr_meta::{ArrayMetadata, Attributes, Document, Json, NodeKind};
 
 use super::Inspector;
-use crate::convert::blocks::{Block, Blocks, Sizing};
-use crate::convert::chunks::{Chunks, read_regions, touched};
-use crate::convert::grid::{self, Coords, Region};
+use crate::bulk::blocks::{Blocks, Sizing};
+use crate::bulk::chunks::{Chunks, read_regions, touched};
+use crate::bulk::grid::{self, Block, Coords, Region};
 use crate::{Error, Result};
 
 /// The most that is read of each side at once, and what is enough unless their chunks cross.
@@ -91,7 +91,7 @@ impl Inspector {
 
     fn compare_values(&self, path: &str, sides: &[Chunks; 2]) -> Result<Option<Difference>> {
         let [a, b] = sides;
-        let same_fill = a.metadata().fill_value() == b.metadata().fill_value();
+        let same_fill = a.metadata().fill_bytes() == b.metadata().fill_bytes();
         let cells = if same_fill { [a.cells()?, b.cells()?] } else { [a.every_cell(), b.every_cell()] };
         let element = a.element_bytes(&cells[0])?.max(b.element_bytes(&cells[1])?);
         let (unit, other) = (grid::largest_chunk(&a.layout), grid::largest_chunk(&b.layout));
@@ -152,11 +152,7 @@ struct Facts<'a> {
 impl Facts<'_> {
     /// Says whether they agree.
     fn compare(&mut self, field: &str, values: [Option<Json>; 2]) -> bool {
-        let agree = match &values {
-            // The text too, since NaN does not equal itself.
-            [Some(a), Some(b)] => a == b || a.to_string() == b.to_string(),
-            [a, b] => a == b,
-        };
+        let agree = values[0] == values[1];
         self.differences.extend((!agree).then(|| Difference::Metadata {
             path: self.path.to_owned(),
             field: field.to_owned(),
@@ -176,46 +172,13 @@ impl Facts<'_> {
         let comparable = self.compare("shape", sides.map(|side| Some(side.shape().to_vec().into())))
             & self.compare("data_type", sides.map(|side| Some(side.data_type().to_string().into())));
         if !only_values {
-            self.descriptions(sides);
+            let [a, b] = ArrayMetadata::describe_pair(sides);
+            self.compare("dimension_names", [a.dimension_names, b.dimension_names]);
+            self.compare("fill_value", [a.fill_value, b.fill_value]);
+            self.attributes(&a.attributes, &b.attributes);
         }
         comparable
     }
-
-    /// Compares dimension names, fill values and attributes.
-    fn descriptions(&mut self, sides: [&ArrayMetadata; 2]) {
-        // v2 gives a scalar an empty list, where v3 has none.
-        let names = sides.map(|side| side.dimension_names().filter(|names| !names.is_empty()));
-        self.compare("dimension_names", names.map(|names| names.map(Json::from)));
-        let is_labelled = sides.iter().any(|side| side.dimension_names().is_some());
-        let [a, b] = sides;
-        // Across formats, xarray keeps the value that it masks in different places.
-        let masks = is_labelled && a.format() != b.format();
-        let fill = |side: &ArrayMetadata| match side.format() {
-            Format::V3 if masks => side.attributes().get("_FillValue").cloned(),
-            _ => Some(side.fill_json()),
-        };
-        let text = |side: &ArrayMetadata| fill(side).map(|json| json.to_string());
-        let becomes =
-            |from, to: &ArrayMetadata| restated(from, to.format()).is_some_and(|new| text(&new) == text(to));
-        if !becomes(a, b) && !becomes(b, a) {
-            self.compare("fill_value", sides.map(fill));
-        }
-        let [a, b] = sides.map(|side| {
-            let mut attributes = if masks { side.portable_attributes() } else { side.attributes().clone() };
-            attributes.retain(|name, _| {
-                !(masks && name == "_FillValue" || is_labelled && name == "_ARRAY_DIMENSIONS")
-            });
-            attributes
-        });
-        self.attributes(&a, &b);
-    }
-}
-
-/// What a conversion to `format` makes of the fill value and the attributes. v2 has no NaN with a
-/// payload, and v3 no array without a fill value.
-fn restated(array: &ArrayMetadata, format: Format) -> Option<ArrayMetadata> {
-    let grid = array.shape().iter().map(|_| GridAxis::uniform(1));
-    array.to_builder().grid(grid).codecs(Vec::new()).format(format).build().ok()
 }
 
 /// The comparison of one array's values.
@@ -247,7 +210,7 @@ impl Tally<'_> {
                     resolve(y, heaps[1].as_ref(), |y| {
                         self.count += u64::from(x != y);
                         if x != y && self.count - counted <= SHOWN as u64 {
-                            let values = [x, y].map(|element| spell(left.metadata(), element));
+                            let values = [x, y].map(|element| left.metadata().spell(element));
                             self.first.insert(grid::point(region, number as u64), values);
                         }
                     })
@@ -269,17 +232,6 @@ fn resolve(element: &[u8], heap: Option<&Heap>, visit: impl FnOnce(&[u8])) {
         Some((heap, &handle)) => heap.with(u64::from_ne_bytes(handle), visit),
         None => visit(element),
     }
-}
-
-/// One element of `array`, as metadata spells it.
-fn spell(array: &ArrayMetadata, element: &[u8]) -> Json {
-    let scalar = |&format: &Format| {
-        MetadataBuilder::new(&[], array.data_type().clone()).format(format).fill_bytes(element).build().ok()
-    };
-    Format::ALL
-        .iter()
-        .find_map(scalar)
-        .map_or_else(|| Json::array(element.iter().copied()), |scalar| scalar.fill_json())
 }
 
 /// Says which side a damaged key is on.

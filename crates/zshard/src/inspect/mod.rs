@@ -1,7 +1,7 @@
 //! Looking after stored data: how much there is, whether it is sound, and whether two copies agree.
 //!
 //! Each function takes an array, a group with all below it, or a `.npy` file. The cost follows
-//! what is stored, never the size of the grid.
+//! what is stored, not the size of the grid, unless the store cannot be listed.
 //!
 //! ```
 //! use zshard::inspect::Inspector;
@@ -17,6 +17,7 @@
 //! # Ok::<(), zshard::Error>(())
 //! ```
 
+mod damage;
 mod diff;
 mod shard;
 mod storage;
@@ -27,22 +28,15 @@ use std::fmt;
 
 use zarr_meta::{Document, NodeKind};
 
+pub use self::damage::Damage;
 pub use self::diff::{Difference, Mismatch};
 pub use self::shard::{ShardChunk, ShardLayout};
 pub use self::storage::Storage;
-pub use self::verify::{Damage, Verification};
-use crate::convert::chunks::Chunks;
-use crate::convert::source::Source;
+pub use self::verify::Verification;
+use crate::bulk::chunks::Chunks;
+use crate::bulk::source::Source;
 use crate::engine::maintain;
 use crate::{Array, Location, Monitor, Options, Place, Result};
-
-/// Opens the array at `location`, or a `.npy` file as a read-only array.
-///
-/// # Errors
-/// As [`Array::open`].
-pub fn open_array(location: impl Into<Location>, options: &Options) -> Result<Array> {
-    Inspector::open(location, options)?.array("")
-}
 
 /// A hierarchy to inspect. Paths are relative to its root, whose own is empty.
 ///

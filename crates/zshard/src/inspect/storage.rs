@@ -7,7 +7,7 @@ use zarr_store::Shard;
 use super::Inspector;
 use super::shard::{gaps, stored_ranges};
 use crate::Result;
-use crate::convert::grid;
+use crate::bulk::grid;
 use crate::engine::{Call, Site, lock, redo};
 
 /// What an array takes in its store. Counts saturate.

@@ -8,9 +8,10 @@ use shard_index::merge_ranges;
 use zarr_store::Shard;
 
 use super::Inspector;
+use super::damage::{Damage, cause};
 use super::walk::Walk;
-use crate::convert::chunks::{Cells, Chunks};
-use crate::convert::grid;
+use crate::bulk::chunks::{Cells, Chunks};
+use crate::bulk::grid;
 use crate::engine::{Buffers, Call, Site, Workspace, lock, redo, sized};
 use crate::{Error, Result, node};
 
@@ -25,21 +26,7 @@ pub struct Verification {
     /// One entry for each damaged key, sorted.
     pub damage: Vec<Damage>,
     /// The paths of arrays whose codecs have no checksum, so that a changed value may pass.
-    pub unchecked: Vec<String>,
-}
-
-/// A key that cannot be read as it should.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Damage {
-    /// The key, relative to the root.
-    pub key: String,
-    /// The first thing that is wrong with it.
-    pub cause: String,
-    /// A box around the elements that are lost; `None` for metadata.
-    pub region: Option<Vec<Range<u64>>>,
-    /// How many chunks are lost, if the rest of the shard can be read.
-    pub chunks: Option<u64>,
+    pub without_checksum: Vec<String>,
 }
 
 impl Inspector {
@@ -65,7 +52,7 @@ impl Inspector {
         for (path, array, cells) in arrays {
             self.verify_array(&array, &cells, &mut outcome)?;
             outcome
-                .unchecked
+                .without_checksum
                 .extend((!array.layout.pipeline.has_checksum() && cells.len() > 0).then_some(path));
         }
         outcome.damage.sort_by(|a, b| a.key.cmp(&b.key));
@@ -113,17 +100,6 @@ fn shard_bytes(array: &Chunks) -> u64 {
     let edges = grid::largest_shard(array.metadata()).into_iter().zip(array.layout.shape());
     grid::product(edges.map(|(edge, &length)| edge.min(length)))
         .saturating_mul(array.layout.fill.len() as u64)
-}
-
-/// What an error says of its key, or the error itself if it is no key's fault.
-pub(super) fn cause(error: Error) -> Result<String> {
-    match error {
-        Error::Corrupt { cause, .. } | Error::Metadata { cause, .. } | Error::Unsupported { cause, .. } => {
-            Ok(cause)
-        }
-        Error::Io { source, .. } => Ok(source.to_string()),
-        error => Err(error),
-    }
 }
 
 /// A slot, and what is wrong with it.

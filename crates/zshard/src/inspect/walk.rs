@@ -2,9 +2,9 @@
 
 use zarr_meta::{Consolidated, Document, NodeKind, Summary};
 
-use super::verify::cause;
-use super::{Damage, Inspector};
-use crate::convert::chunks::{Cells, Chunks};
+use super::Inspector;
+use super::damage::{Damage, cause};
+use crate::bulk::chunks::{Cells, Chunks};
 use crate::node::{self, MAX_DEPTH, Members};
 use crate::{Error, Result};
 

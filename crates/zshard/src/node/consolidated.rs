@@ -21,6 +21,15 @@ pub(crate) fn read_consolidated(place: &Place, group: &Document) -> Result<Optio
     }
 }
 
+/// As [`read_consolidated`], but a damaged copy is passed over where the members can be listed all the same.
+/// `consolidate` repairs it.
+pub(crate) fn usable_consolidated(place: &Place, group: &Document) -> Result<Option<Consolidated>> {
+    match read_consolidated(place, group) {
+        Err(Error::Metadata { .. }) if place.store.list_dir(&place.prefix).is_ok() => Ok(None),
+        copy => copy,
+    }
+}
+
 fn load(
     place: &Place,
     format: Format,

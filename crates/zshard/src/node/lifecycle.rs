@@ -46,8 +46,11 @@ pub(crate) fn publish(place: &Place, document: &Document) -> Result<()> {
 pub(crate) fn delete(place: &Place) -> Result<()> {
     place.require_writable()?;
     // Only a copy may still list it, if an earlier try was cut short.
-    let existed = is_node(place)?;
-    // In one call, which removes a link to a node rather than the node behind it.
+    let existed = is_node(place)? || place.get(REMOVING)?.is_some();
+    // Of a link to a node, only the link goes.
+    if existed && !place.location.on_disk().is_some_and(|path| path.is_symlink()) {
+        remove(place, &entries(place)?)?;
+    }
     let removed = if existed { place.store.delete_prefix(&place.prefix) } else { Ok(()) };
     note_change();
     removed?;
@@ -129,7 +132,7 @@ fn make_room(place: &Place, kind: NodeKind, overwrite: bool) -> Result<()> {
 /// Empties a node's folder. If this is cut short, the node is whole or does not open, and the next try goes on.
 fn remove(place: &Place, entries: &[String]) -> Result<()> {
     let store = &place.store;
-    transact(place, &[REMOVING], |locked| locked.stage(REMOVING, &"an unfinished overwrite".into()))?;
+    transact(place, &[REMOVING], |locked| locked.stage(REMOVING, &"an unfinished removal".into()))?;
     let (metadata, data): (Vec<_>, Vec<_>) =
         entries.iter().partition(|entry| node_keys().contains(&entry.as_str()));
     let keys: Vec<String> = metadata.into_iter().map(|name| place.key(name)).collect();

@@ -6,7 +6,7 @@ mod place;
 mod transaction;
 mod tree;
 
-pub(crate) use consolidated::{consolidate, read_consolidated};
+pub(crate) use consolidated::{consolidate, read_consolidated, usable_consolidated};
 pub(crate) use lifecycle::{clear, create, delete, publish};
 pub(crate) use place::Place;
 pub(crate) use transaction::changes;
@@ -83,7 +83,7 @@ pub(crate) fn read(place: &Place) -> Result<Option<Document>> {
     Document::read(&mut &*place)
 }
 
-fn lower(place: &Place, document: Document) -> Result<ArrayMetadata> {
+pub(crate) fn lower(place: &Place, document: Document) -> Result<ArrayMetadata> {
     if document.kind() == NodeKind::Group {
         return Err(not_an_array(&place.location));
     }

@@ -61,7 +61,7 @@ impl Place {
     }
 
     /// The folder above, which may lie outside the store's root, and this one's name in it.
-    pub(super) fn parent(&self) -> Option<(Self, String)> {
+    pub(crate) fn parent(&self) -> Option<(Self, String)> {
         let (store, path, name) = match self.prefix.strip_suffix('/') {
             Some(path) => {
                 let (above, name) = path.rsplit_once('/').unwrap_or(("", path));

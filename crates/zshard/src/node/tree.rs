@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 
 use zarr_meta::{Consolidated, Document, Format, NodeKind};
 
-use super::{Place, read, read_consolidated};
+use super::{Place, read, usable_consolidated};
 use crate::{Error, Location, Options, Result};
 
 /// No real hierarchy is this deep; one that a symbolic link closes into a loop is.
@@ -23,7 +23,7 @@ pub(crate) fn all_documents(place: &Place) -> Result<Vec<(String, Document)>> {
     let root = read(place)?.ok_or_else(|| place.not_found())?;
     let mut nodes = Vec::new();
     if root.kind() == NodeKind::Group {
-        let copy = read_consolidated(place, &root)?;
+        let copy = usable_consolidated(place, &root)?;
         nodes = Members { place, copy: copy.as_ref().map(|copy| (copy, "")) }.documents()?;
     }
     nodes.insert(0, (String::new(), root));

@@ -264,6 +264,20 @@ fn a_target_in_the_same_store_may_not_overlap() {
 }
 
 #[test]
+fn one_store_under_two_names_is_not_overwritten() {
+    let store = Recorded::new();
+    let source = Location::in_store(Arc::clone(&store.store), "g/a");
+    unsharded(&[2], &[1]).create(&source, &writable()).unwrap().write(.., &numbered(&[2], 0)).unwrap();
+    let before = store.store.list("").unwrap();
+    for target in ["", "g", "g/a"] {
+        let error = convert(&source, store.location().join(target), &settings().overwrite(true)).unwrap_err();
+        assert!(error.to_string().contains("overlaps"), "{error}");
+    }
+    assert_eq!(store.store.list("").unwrap(), before);
+    assert_eq!(all(&open(&source)), numbered(&[2], 0));
+}
+
+#[test]
 fn rectilinear_grids_are_kept_or_made_regular() {
     let grid = || vec![GridAxis::from_edges([2, 6, 4]), GridAxis::from_edges([8, 2])];
     let plain = ArrayBuilder::new(&[11, 10], DataType::UInt16).grid(grid());
@@ -292,7 +306,7 @@ fn missing_chunks_are_written_when_the_fill_value_changes() {
     let array = builder.create(&source, &writable()).unwrap();
     array.write(zshard::Selection::all().range(1..3), &arr1(&["a".to_owned(), String::new()])).unwrap();
     convert(&source, &target, &settings().format(Format::V2)).unwrap();
-    assert_ne!(open(&target).metadata().fill_value(), b"none");
+    assert_ne!(open(&target).metadata().fill_bytes(), b"none");
     assert_eq!(
         open(&target).read::<String>(..).unwrap().into_raw_vec_and_offset().0,
         ["none", "a", "", "none"]

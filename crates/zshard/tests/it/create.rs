@@ -8,9 +8,7 @@ use proptest::prelude::*;
 use zshard::meta::GridAxis;
 use zshard::ndarray::{arr0, arr1};
 use zshard::store::{FileStore, MemoryStore, Operation, Store, Watched};
-use zshard::{
-    Array, ArrayBuilder, DataType, Error, Format, Group, GroupBuilder, Location, Options, parse_compressor,
-};
+use zshard::{Array, ArrayBuilder, DataType, Error, Format, Group, GroupBuilder, Location, Options};
 
 fn options() -> Options {
     Options::new().sync(false)
@@ -102,8 +100,10 @@ fn snapshot_of_compressors() {
         "zstd:5:6",
         "blosc:brotli",
     ];
-    let line =
-        |text| parse_compressor(text).map_or_else(|error| error.to_string(), |codecs| format!("{codecs:?}"));
+    let line = |text| match ArrayBuilder::new(&[1], DataType::UInt8).unsharded().compressor(text).metadata() {
+        Ok(metadata) => format!("{:?}", &metadata.codecs()[1..]),
+        Err(error) => error.to_string(),
+    };
     insta::assert_snapshot!(texts.map(line).join("\n"));
 }
 
@@ -115,8 +115,8 @@ fn snapshot_of_refused_arguments() {
         new().chunks(&[10, 0]),
         new().chunks(&[10, 10]).shards(&[20, 25]),
         new().shards(&[20, 20]).format(Format::V2),
-        new().grid(vec![GridAxis::from_edges([10, 20]), GridAxis::uniform(10)]),
-        new().grid(vec![GridAxis::from_edges([10, 90]), GridAxis::uniform(10)]).format(Format::V2),
+        new().grid(vec![GridAxis::from_edges([10, 20]), GridAxis::regular(10)]),
+        new().grid(vec![GridAxis::from_edges([10, 90]), GridAxis::regular(10)]).format(Format::V2),
         new().chunks(&[1 << 20, 1 << 20]),
         new().fill_value(256),
         new().fill_bytes(&[0, 0]),

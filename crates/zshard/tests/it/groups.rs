@@ -11,9 +11,7 @@ use zshard::{
     Array, ArrayBuilder, DataType, Error, Format, Group, GroupBuilder, Json, Location, Node, Options,
 };
 
-fn writable() -> Options {
-    Options::new().writable(true).sync(false)
-}
+use crate::support::{all, builder, numbered, writable};
 
 fn array() -> ArrayBuilder {
     ArrayBuilder::new(&[4], DataType::UInt8)
@@ -95,6 +93,33 @@ fn deleting_a_link_spares_its_target_and_a_loop_is_an_error() {
     assert!(group.keys().unwrap().is_empty() && dir.path().join("target/zarr.json").exists());
     std::os::unix::fs::symlink(".", dir.path().join("g/again")).unwrap();
     assert!(matches!(group.walk(), Err(Error::Unsupported { .. })));
+}
+
+#[test]
+fn a_delete_cut_short_leaves_the_array_whole_or_gone_and_can_be_finished() {
+    for steps in 0.. {
+        let store = Arc::new(MemoryStore::new());
+        let group = root(Location::in_store(store.clone(), ""), Format::V3);
+        let values = numbered(&[4], 0);
+        group.create_array("x", &builder(&[4], &[2], &[1])).unwrap().write(.., &values).unwrap();
+        let left = Mutex::new(steps);
+        let failing = Watched::new(store.clone(), move |operation, key| {
+            let mut left = left.lock().unwrap();
+            *left -= i32::from(operation == Operation::Delete);
+            if *left < 0 { Err(zshard::store::Error::unsupported(key, "cut short")) } else { Ok(()) }
+        });
+        let cut = Group::open(Location::in_store(Arc::new(failing), ""), &writable()).unwrap().delete("x");
+        if cut.is_ok() {
+            assert!(steps > 1, "the metadata goes before the chunks");
+            break;
+        }
+        match group.array("x") {
+            Ok(array) => assert_eq!(all(&array), values),
+            Err(error) => assert!(matches!(error, Error::NotFound { .. }), "{error}"),
+        }
+        assert!(matches!(group.delete("x"), Ok(()) | Err(Error::NotFound { .. })));
+        assert_eq!(store.list("").unwrap(), ["zarr.json"]);
+    }
 }
 
 #[test]

@@ -236,7 +236,7 @@ fn run(seed: u64, location: Location, ranks: std::ops::Range<usize>, scale: u64)
     let options = options.cache_bytes(rng.usize(0..2) << 12).batch_bytes(1 << rng.u8(8..26));
     let options = options.write_mode(if rng.bool() { WriteMode::Append } else { WriteMode::Replace });
     let array = builder.create(location.clone(), &options).unwrap();
-    println!("seed {seed}: {}", array.metadata().document());
+    println!("seed {seed}: {}", array.metadata().to_json());
     let shape: Vec<usize> = array.shape().iter().map(|&length| length as usize).collect();
     let mut pair = Pair { array, model: ArrayD::from_elem(IxDyn(&shape), FILL) };
     (0..15).for_each(|_| pair.step(rng));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use zshard::inspect::open_array;
+use zshard::inspect::Inspector;
 use zshard::store::{MemoryStore, Store};
 use zshard::{Array, Location, Options, Result};
 
@@ -13,7 +13,7 @@ fn file(header: &str, values: &[u8]) -> Vec<u8> {
 fn open(bytes: &[u8]) -> Result<Array> {
     let store = Arc::new(MemoryStore::new());
     store.put("x.npy", bytes).unwrap();
-    open_array(Location::in_store(store, "x.npy"), &Options::new())
+    Inspector::open(Location::in_store(store, "x.npy"), &Options::new())?.array("")
 }
 
 #[test]

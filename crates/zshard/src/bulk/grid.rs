@@ -5,10 +5,17 @@ use std::ops::Range;
 use ndslice::Cuts;
 use zarr_meta::ArrayMetadata;
 
-use crate::engine::{Layout, PerAxis};
+use crate::engine::{Layout, PerAxis, longest_edges};
 
 pub(crate) type Coords = PerAxis<u64>;
 pub(crate) type Region = PerAxis<Range<u64>>;
+
+/// A box of an array that is worked on at once.
+pub(crate) struct Block {
+    pub(crate) region: Region,
+    /// The source's stored cells that touch it; `None` if any may be stored.
+    pub(crate) cells: Option<Vec<Coords>>,
+}
 
 pub(crate) fn whole(shape: &[u64]) -> Region {
     shape.iter().map(|&length| 0..length).collect()
@@ -63,7 +70,7 @@ pub(crate) fn enclosing(outer: &[Cuts], inner: &[Cuts], cell: &[u64]) -> Coords 
 
 /// The shape of the largest cell that has a key.
 pub(crate) fn largest_shard(metadata: &ArrayMetadata) -> Vec<u64> {
-    metadata.grid().iter().map(|axis| axis.runs().iter().map(|&(edge, _)| edge).max().unwrap_or(1)).collect()
+    longest_edges(metadata).into_iter().map(|edge| edge as u64).collect()
 }
 
 pub(crate) fn largest_chunk(layout: &Layout) -> Vec<u64> {

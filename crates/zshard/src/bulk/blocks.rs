@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use ndslice::Cuts;
+use num_integer::gcd;
 
 use super::chunks::{Cells, Chunks};
-use super::grid::{self, Coords, Region};
+use super::grid::{self, Block, Coords, Region};
 use crate::{Error, Result};
 
 /// Past this many pairs of a block and a cell in it, it is cheaper to look than to keep a list.
@@ -67,17 +68,6 @@ impl Sizing<'_> {
             })
         })
     }
-}
-
-pub(super) fn gcd(a: u64, b: u64) -> u64 {
-    if b == 0 { a } else { gcd(b, a % b) }
-}
-
-/// A box of an array that is worked on at once.
-pub(crate) struct Block {
-    pub(crate) region: Region,
-    /// The source's stored cells that touch it; `None` if any may be stored.
-    pub(crate) cells: Option<Vec<Coords>>,
 }
 
 /// A grid of blocks, each made of whole cells of a finer grid.

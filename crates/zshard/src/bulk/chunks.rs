@@ -10,10 +10,9 @@ use ndslice::{Cuts, Selection, ViewMut};
 use zarr_codecs::Heap;
 use zarr_meta::ArrayMetadata;
 
-use super::blocks::Block;
-use super::grid::{self, Coords, Region};
+use super::grid::{self, Block, Coords, Region};
 use crate::engine::{Call, ChunkCache, Crew, Layout, Site, lock, pages, read, redo};
-use crate::{Error, Monitor, Place, Result, node};
+use crate::{Error, Monitor, Place, Result, array, element};
 
 /// With more chunks than this to visit in a block, taking all of it is faster.
 const SPARSE_CHUNKS: usize = 4096;
@@ -69,8 +68,7 @@ pub(crate) struct Chunks {
 
 impl Chunks {
     pub(crate) fn new(place: Place, metadata: ArrayMetadata) -> Result<Self> {
-        let key = node::array_key(&place, &metadata);
-        Ok(Self { layout: Layout::new(metadata, &key)?, place })
+        Ok(Self { layout: array::compile(&place, metadata)?, place })
     }
 
     pub(crate) fn metadata(&self) -> &ArrayMetadata {
@@ -108,7 +106,7 @@ impl Chunks {
 
     /// A heap, if the elements need one.
     pub(crate) fn heap(&self) -> Option<Heap> {
-        self.metadata().data_type().is_variable().then(|| Heap::new(self.metadata().fill_value()))
+        element::heap(self.metadata())
     }
 
     pub(crate) fn every_cell(&self) -> Cells {

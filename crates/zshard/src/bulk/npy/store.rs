@@ -8,7 +8,7 @@ use std::sync::Arc;
 use zarr_meta::ArrayMetadata;
 use zarr_store::{Error, Object, Result, Store, Traits, Update, Version};
 
-use crate::convert::grid;
+use crate::bulk::grid;
 
 #[derive(Debug)]
 pub(super) enum Access {

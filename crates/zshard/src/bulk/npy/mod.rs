@@ -17,34 +17,27 @@ use zarr_store::Store;
 use self::header::Header;
 use self::store::{Access, Values};
 use super::grid;
-use super::source::{open_settled, settling_deadline};
-use super::target::local_path;
+use super::settle::{open_settled, settling_deadline};
 use crate::{Error, Location, Options, Place, Result};
 
 const CHUNK_BYTES: u64 = 256 << 10;
 
-pub(super) fn is_npy(place: &Place) -> bool {
-    let is_folder = local_path(&place.location).is_some_and(|path| path.is_dir());
+pub(crate) fn is_npy(place: &Place) -> bool {
+    let is_folder = place.location.local_path().is_some_and(|path| path.is_dir());
     place.location.to_string().to_ascii_lowercase().ends_with(".npy") && !is_folder
 }
 
 /// The store that holds the file at `location`, and its key there.
-pub(super) fn file(location: &Location, options: &Options) -> Result<(Arc<dyn Store>, String)> {
+pub(crate) fn file(location: &Location, options: &Options) -> Result<(Arc<dyn Store>, String)> {
     let Some(url) = location.url() else {
         let (store, prefix) = location.open(&[])?;
         return Ok((store, prefix.trim_end_matches('/').to_owned()));
     };
-    let is_url = !url.starts_with('/');
-    let (path, query) = url.split_at(url.find('?').filter(|_| is_url).unwrap_or(url.len()));
-    let (folder, name) = path.rsplit_once('/').unwrap_or_default();
-    let is_escaped = ["file:", "http:", "https:"].iter().any(|scheme| url.starts_with(scheme));
-    let name =
-        if is_escaped { percent_encoding::percent_decode_str(name).decode_utf8_lossy() } else { name.into() };
-    Ok((zarr_store::open(&format!("{folder}/{query}"), &options.storage_options.0)?, name.into_owned()))
+    Ok(zarr_store::open_folder_of(&url, &options.storage_options.0)?)
 }
 
 /// The chunks of the file at `named`, and their metadata.
-pub(super) fn open(named: &Place) -> Result<(Place, ArrayMetadata)> {
+pub(crate) fn open(named: &Place) -> Result<(Place, ArrayMetadata)> {
     let (store, key) = file(&named.location, &named.options)?;
     let file = open_settled(&*store, &key, settling_deadline())?.ok_or_else(|| named.not_found())?;
     let location = named.location.to_string();
@@ -68,7 +61,7 @@ pub(super) fn open(named: &Place) -> Result<(Place, ArrayMetadata)> {
 }
 
 /// The metadata of a new file for the values of `source`.
-pub(super) fn describe(source: &ArrayMetadata) -> Result<ArrayMetadata> {
+pub(crate) fn describe(source: &ArrayMetadata) -> Result<ArrayMetadata> {
     let (shape, data_type) = (source.shape(), source.data_type());
     header::write(shape, data_type)?;
     if value_bytes(shape, data_type) > i64::MAX as u64 / 2 {
@@ -79,7 +72,7 @@ pub(super) fn describe(source: &ArrayMetadata) -> Result<ArrayMetadata> {
 }
 
 /// Makes a file of zeros.
-pub(super) fn create(path: &Path, metadata: &ArrayMetadata) -> Result<()> {
+pub(crate) fn create(path: &Path, metadata: &ArrayMetadata) -> Result<()> {
     let header = header::write(metadata.shape(), metadata.data_type())?;
     let create = || {
         let mut file = File::create(path)?;
@@ -91,7 +84,7 @@ pub(super) fn create(path: &Path, metadata: &ArrayMetadata) -> Result<()> {
 }
 
 /// The chunks of a file that [`create`] made, with the options of `like`.
-pub(super) fn open_to_fill(path: &Path, metadata: &ArrayMetadata, like: &Place) -> Result<Place> {
+pub(crate) fn open_to_fill(path: &Path, metadata: &ArrayMetadata, like: &Place) -> Result<Place> {
     let location = path.display().to_string();
     let file = File::options()
         .write(true)
@@ -131,5 +124,5 @@ fn metadata(
     let codecs = fortran.then(|| Codec::Transpose(axes)).into_iter().chain([serializer]).collect();
     let zeros = vec![0; data_type.size()];
     let builder = MetadataBuilder::new(shape, data_type).format(Format::V2).fill_bytes(&zeros);
-    builder.grid(chunk.into_iter().map(GridAxis::uniform)).codecs(codecs).build()
+    builder.grid(chunk.into_iter().map(GridAxis::regular)).codecs(codecs).build()
 }
