@@ -5,12 +5,13 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::Result;
+use tempfile::TempDir;
 use zshard::{Array, Options, Selection};
 
 use super::Report;
 use crate::data::{Layout, Region, check, read, read_into, write};
 use crate::setup::{Setup, options};
-use crate::timing::{median, show, timed};
+use crate::timing::{medians, show, timed};
 
 const SAME: f64 = 1.25;
 
@@ -36,96 +37,115 @@ pub fn tenfold(setup: &Setup, report: &mut Report) -> Result<()> {
     let layouts: [(_, &dyn Fn(u64) -> Layout); 3] =
         [("the array", &array), ("the shards", &shards), ("the chunks in a shard", &chunks)];
     for (what, layout) in layouts {
-        let (small, large) = (bulk(setup, &layout(1), &options())?, bulk(setup, &layout(10), &options())?);
-        report.ratio(&format!("{what}, store"), [small.store, large.store], ..=11.0);
-        report.ratio(&format!("{what}, scan"), [small.scan, large.scan], ..=11.0);
+        let sides = [Stored::new(setup, layout(1), options())?, Stored::new(setup, layout(10), options())?];
+        report.ratio(&format!("{what}, store"), medians(&sides, Stored::store)?, ..=11.0);
+        report.ratio(&format!("{what}, scan"), medians(&sides, Stored::scan)?, ..=11.0);
     }
     report.ratio("the points, 5,000 and 50,000", points(setup, [5_000, 50_000])?, ..=11.0);
     Ok(())
 }
 
 pub fn one_chunk(setup: &Setup, report: &mut Report) -> Result<()> {
-    let measure = |edge: u64| {
-        let (layout, folder) = (Layout::tiny([edge; 3], [edge; 3], 2), setup.folder()?);
-        let array = layout.builder().create(folder.path(), &options())?;
-        write(&array, &layout.whole(), &layout.values())?;
-        let region = [8..10, 8..10, 8..10];
-        small_reads(&array, &region, |buffer| read_into(&array, &region, buffer))
+    let side = |edge: u64| {
+        let stored = Stored::new(setup, Layout::tiny([edge; 3], [edge; 3], 2), options())?;
+        OneChunk::new(stored.open()?, stored.folder, 8)
     };
-    report.ratio("512 and 262,144 chunks", [measure(16)?, measure(128)?], ..=SAME);
+    let seconds = medians(&[side(16)?, side(128)?], |side| side.read(|| Ok(side.array.clone())))?;
+    report.ratio("512 and 262,144 chunks", seconds, ..=SAME);
     Ok(())
 }
 
 pub fn open(setup: &Setup, report: &mut Report) -> Result<()> {
-    let measure = |chunks_an_axis: u64| {
+    let side = |chunks_an_axis: u64| {
         let (edge, folder) = (2 * chunks_an_axis, setup.folder()?);
         let array = Layout::tiny([edge; 3], [4; 3], 2).builder().create(folder.path(), &options())?;
-        let last = [edge - 2..edge, edge - 2..edge, edge - 2..edge];
-        small_reads(&array, &last, |buffer| {
-            read_into(&Array::open(folder.path(), &options())?, &last, buffer)
-        })
+        OneChunk::new(array, folder, edge - 2)
     };
-    report.ratio("8 and 10^12 chunks", [measure(2)?, measure(10_000)?], ..=SAME);
+    let open = |side: &OneChunk| side.read(|| Ok(Array::open(side.folder.path(), &options())?));
+    report.ratio("8 and 10^12 chunks", medians(&[side(2)?, side(10_000)?], open)?, ..=SAME);
     Ok(())
 }
 
 pub fn threads(setup: &Setup, report: &mut Report) -> Result<()> {
     let layout = Layout::noisy(setup.scaled([256, 1024, 1024], 32));
-    let (one, two) =
-        (bulk(setup, &layout, &options().threads(1))?, bulk(setup, &layout, &options().threads(2))?);
-    report.ratio("scan-noisy", [two.scan, one.scan], 1.8..);
-    report.ratio("store-noisy", [two.store, one.store], 1.8..);
+    let side = |threads| Stored::new(setup, layout, options().threads(threads));
+    let sides = [side(2)?, side(1)?];
+    report.ratio("scan-noisy", medians(&sides, Stored::scan)?, 1.8..);
+    report.ratio("store-noisy", medians(&sides, Stored::store)?, 1.8..);
     Ok(())
 }
 
-/// Seconds to write all of an array, and to open it and read it back.
-struct Bulk {
-    store: f64,
-    scan: f64,
+/// An array that holds its layout's values.
+struct Stored {
+    layout: Layout,
+    options: Options,
+    folder: TempDir,
+    values: Vec<u8>,
 }
 
-fn bulk(setup: &Setup, layout: &Layout, options: &Options) -> Result<Bulk> {
-    let (folder, values, whole) = (setup.folder()?, layout.values(), layout.whole());
-    let store = median(|| {
-        let array = layout.builder().create(folder.path(), options)?;
-        Ok(timed(|| write(&array, &whole, &values))?.1)
-    })?;
-    let scan = median(|| {
-        let (found, seconds) = timed(|| read(&Array::open(folder.path(), options)?, &whole))?;
-        check(found.bytes(), &values).map(|()| seconds)
-    })?;
-    Ok(Bulk { store, scan })
+impl Stored {
+    fn new(setup: &Setup, layout: Layout, options: Options) -> Result<Self> {
+        let stored = Self { layout, options, folder: setup.folder()?, values: layout.values() };
+        stored.store().map(|_| stored)
+    }
+
+    fn open(&self) -> Result<Array> {
+        Ok(Array::open(self.folder.path(), &self.options)?)
+    }
+
+    /// The seconds to write all of it.
+    fn store(&self) -> Result<f64> {
+        let array = self.layout.builder().create(self.folder.path(), &self.options)?;
+        Ok(timed(|| write(&array, &self.layout.whole(), &self.values))?.1)
+    }
+
+    /// The seconds to open it and read it all.
+    fn scan(&self) -> Result<f64> {
+        let (found, seconds) = timed(|| read(&self.open()?, &self.layout.whole()))?;
+        check(found.bytes(), &self.values).map(|()| seconds)
+    }
 }
 
 /// The chunks outnumber the points, so that ten times the points also touch nearly ten times the chunks.
 fn points(setup: &Setup, counts: [usize; 2]) -> Result<[f64; 2]> {
     let layout = Layout { zstd: true, ..Layout::tiny(setup.scaled([512; 3], 32), [256; 3], 8) };
-    let (folder, values) = (setup.folder()?, layout.values());
-    let array = layout.builder().create(folder.path(), &options())?;
-    write(&array, &layout.whole(), &values)?;
-    let mut random = fastrand::Rng::with_seed(2);
-    let mut measure = |count: usize| {
+    let stored = Stored::new(setup, layout, options())?;
+    let (array, mut random) = (stored.open()?, fastrand::Rng::with_seed(2));
+    let sides = counts.map(|count| {
         let lengths = layout.shape.map(|length| length as i64);
         let coords = lengths.map(|length| (0..count).map(|_| random.i64(0..length)).collect::<Vec<_>>());
         let at = |n: usize| (coords[0][n] * lengths[1] + coords[1][n]) * lengths[2] + coords[2][n];
-        let expected: Vec<_> = (0..count).map(|n| values[at(n) as usize]).collect();
-        let selection = Selection::all().points(&[0, 1, 2], coords.into());
-        median(|| {
-            let (found, seconds) = timed(|| Ok(array.read::<u8>(&selection)?))?;
-            check(&found.into_raw_vec_and_offset().0, &expected).map(|()| seconds)
-        })
-    };
-    Ok([measure(counts[0])?, measure(counts[1])?])
+        let expected: Vec<_> = (0..count).map(|n| stored.values[at(n) as usize]).collect();
+        (Selection::all().points(&[0, 1, 2], coords.into()), expected)
+    });
+    medians(&sides, |(selection, expected)| {
+        let (found, seconds) = timed(|| Ok(array.read::<u8>(selection)?))?;
+        check(&found.into_raw_vec_and_offset().0, expected).map(|()| seconds)
+    })
 }
 
-/// Writes a chunk of eight bytes, and times `read` of it.
-fn small_reads(array: &Array, chunk: &Region, read: impl Fn(&mut [u8]) -> Result<()>) -> Result<f64> {
-    let values = [1, 2, 3, 4, 5, 6, 7, 8];
-    write(array, chunk, &values)?;
-    sleep(SETTLE);
-    median(|| {
+/// A chunk of eight known bytes.
+struct OneChunk {
+    array: Array,
+    folder: TempDir,
+    region: Region,
+}
+
+impl OneChunk {
+    const VALUES: [u8; 8] = [1, 2, 3, 4, 5, 6, 7, 8];
+
+    /// Writes the chunk that begins at `start` on each axis.
+    fn new(array: Array, folder: TempDir, start: u64) -> Result<Self> {
+        let region = [start; 3].map(|start| start..start + 2);
+        write(&array, &region, &Self::VALUES)?;
+        sleep(SETTLE);
+        Ok(Self { array, folder, region })
+    }
+
+    /// The seconds to get a handle and read the chunk through it.
+    fn read(&self, handle: impl Fn() -> Result<Array>) -> Result<f64> {
         let mut buffer = [0; 8];
-        let ((), seconds) = timed(|| read(&mut buffer))?;
-        check(&buffer, &values).map(|()| seconds)
-    })
+        let ((), seconds) = timed(|| read_into(&handle()?, &self.region, &mut buffer))?;
+        check(&buffer, &Self::VALUES).map(|()| seconds)
+    }
 }

@@ -78,8 +78,10 @@ impl Array {
 
     /// Reads into new arrays.
     fn fill(&self, py: Python<'_>, targets: Few<(Index, NdArray<'_>)>) -> PyResult<()> {
-        let window = |(index, result): &(Index, _)| Window::or_copy(result, &index.shape, &index.folded);
-        let mut windows = targets.iter().map(window).collect::<PyResult<Few<_>>>()?;
+        let mut windows = Few::with_capacity(targets.len());
+        for (index, result) in &targets {
+            windows.push(Window::or_copy(result, &index.shape, &index.folded)?);
+        }
         let mut parts = Few::with_capacity(windows.len());
         for ((index, _), window) in targets.into_iter().zip(&mut windows) {
             let view = window.view_mut().ok_or_else(|| error::invalid("the result cannot be written"))?;

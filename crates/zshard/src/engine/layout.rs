@@ -62,10 +62,17 @@ impl Layout {
     }
 
     /// Resolves each selection, and checks that its view holds it.
+    #[inline]
     pub(super) fn plans(&self, requests: &[(Selection, impl Values)]) -> Result<SmallVec<[Plan; 1]>> {
-        requests.iter().map(|(selection, view)| self.plan(selection, view.layout())).collect()
+        // Here and in the tasks, `collect` would move each large value several times, which a small read feels.
+        let mut plans = SmallVec::new();
+        for (selection, view) in requests {
+            plans.push(self.plan(selection, view.layout())?);
+        }
+        Ok(plans)
     }
 
+    #[inline]
     fn plan(&self, selection: &Selection, (shape, item_size): (&[usize], usize)) -> Result<Plan> {
         let plan = selection.plan(self.shape(), &[&self.shards, &self.chunks])?;
         if !shape.iter().map(|&length| length as u64).eq(plan.shape().iter().copied()) {

@@ -46,19 +46,19 @@ pub(super) struct Use {
 }
 
 impl<'a> Tasks<'a> {
+    #[inline]
     pub(super) fn new(call: &'a Call<'a>, plans: &'a [Plan]) -> Result<Self> {
-        let splits = plans.iter().map(|plan| plan.whole().split(&call.layout.shards));
-        let splits: SmallVec<[Split<'a>; 1]> = splits.collect::<Result<_, _>>()?;
-        let merged = if splits.len() == 1 { None } else { Some(merge(&splits)?) };
-        let bytes = |plan: &Plan| {
-            plan.shape().iter().fold(call.layout.fill.len(), |n, &len| n.saturating_mul(len as usize))
-        };
-        Ok(Self {
-            call,
-            splits,
-            merged,
-            selected_bytes: plans.iter().map(bytes).fold(0, usize::saturating_add),
-        })
+        let mut tasks = Self { call, splits: SmallVec::new(), merged: None, selected_bytes: 0 };
+        for plan in plans {
+            tasks.splits.push(plan.whole().split(&call.layout.shards)?);
+            let bytes =
+                plan.shape().iter().fold(call.layout.fill.len(), |n, &len| n.saturating_mul(len as usize));
+            tasks.selected_bytes = tasks.selected_bytes.saturating_add(bytes);
+        }
+        if plans.len() != 1 {
+            tasks.merged = Some(merge(&tasks.splits)?);
+        }
+        Ok(tasks)
     }
 
     pub(super) fn len(&self) -> usize {
@@ -71,18 +71,19 @@ impl<'a> Tasks<'a> {
         self.call.crew.for_each(self.len(), self.call.cost(bytes), |number| work(&self.task(number)?))
     }
 
+    #[inline]
     pub(super) fn task(&self, number: usize) -> Result<Task<'a>> {
         let only = [(0, number)];
         let pieces =
             self.merged.as_ref().map_or(&only[..], |(all, starts)| &all[starts[number]..starts[number + 1]]);
-        let mut parts = SmallVec::new();
+        let (request, piece) = pieces[0];
+        let mut task =
+            Task { site: self.call.site(self.splits[request].piece(piece).cell()), parts: SmallVec::new() };
         for &(request, piece) in pieces {
             let block = self.splits[request].piece(piece).block();
-            let chunks = block.split(&self.call.layout.chunks)?;
-            parts.push(Part { request, block, chunks });
+            task.parts.push(Part { request, chunks: block.split(&self.call.layout.chunks)?, block });
         }
-        let (request, piece) = pieces[0];
-        Ok(Task { site: self.call.site(self.splits[request].piece(piece).cell()), parts })
+        Ok(task)
     }
 }
 
