@@ -64,6 +64,8 @@ pub trait Store: Send + Sync + Debug {
     }
 
     /// Where the store is, for messages. It holds no secret.
+    ///
+    /// A store over a folder should give its absolute path: that is how symbolic links in it are recognised.
     fn location(&self) -> String {
         std::any::type_name::<Self>().to_owned()
     }

@@ -155,6 +155,7 @@ impl Group {
     }
 
     /// Deletes the node at `path` and all below it. That takes many steps: if it fails, call it again.
+    /// Until then, an array inside a half-deleted group may open and lack chunks.
     pub fn delete(&self, path: &str) -> Result<()> {
         node::delete(&self.place.child(path)?)
     }

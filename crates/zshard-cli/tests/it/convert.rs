@@ -54,11 +54,18 @@ fn overwriting_spares_a_source_by_another_name() {
     fs::create_dir(folder.path("view.zarr")).unwrap();
     fs::copy(folder.path("a.zarr/zarr.json"), folder.path("view.zarr/zarr.json")).unwrap();
     symlink("../a.zarr/c", folder.path("view.zarr/c")).unwrap();
+    // Its chunks lie elsewhere, but the way to them leads through the target.
+    for (name, chunks) in [("via.zarr", "../a.zarr/c"), ("far.zarr", "../via.zarr/c")] {
+        fs::create_dir(folder.path(name)).unwrap();
+        fs::copy(folder.path("a.zarr/zarr.json"), folder.path(name).join("zarr.json")).unwrap();
+        symlink(chunks, folder.path(name).join("c")).unwrap();
+    }
     let (before, path) = (folder.files("."), folder.path("a.zarr").display().to_string());
     let lines = [
         format!("convert a.zarr file://localhost{path} --overwrite"),
         format!("convert FILE://{path} a.zarr --overwrite"),
         "convert view.zarr a.zarr --overwrite".to_owned(),
+        "convert far.zarr via.zarr --overwrite".to_owned(),
     ];
     for line in &lines {
         assert!(folder.session(&[line]).contains("overlaps"), "{line}");

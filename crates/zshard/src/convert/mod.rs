@@ -180,6 +180,7 @@ impl Conversion {
             self.target.publish(&journal.nodes()?)?;
             enter(Phase::Published)?;
         }
+        overlap::remove_marks(&self.target.folder)?;
         self.target.clean()
     }
 

@@ -1,6 +1,7 @@
 //! Making sure that writing a target cannot change its source.
 
-use std::path::{Component, Path, PathBuf};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -8,7 +9,11 @@ use zarr_meta::{Document, NodeKind};
 
 use super::target::{Kind, Target};
 use crate::bulk::source::Source;
+use crate::node::MARK;
 use crate::{Error, Location, Place, Result};
+
+/// Linux follows no more links in one path.
+const MAX_LINKS: usize = 40;
 
 /// Fails if the target overlaps one of the source's `nodes`, any of which may be a link.
 pub(super) fn refuse(
@@ -38,13 +43,12 @@ pub(super) fn refuse(
         return Ok(());
     }
     for (place, (_, node)) in places.iter().zip(nodes) {
-        if node.kind() == NodeKind::Array && !source.is_plain() && has_links_into(place, &folder.location)? {
+        if is_reached_through(place, node.kind() == NodeKind::Array && !source.is_plain(), &folder.location)?
+        {
             return overlaps(place);
         }
     }
-    let above =
-        std::iter::successors(source.named.parent(), |(place, _)| place.parent()).map(|(place, _)| place);
-    if is_any_of(folder, places.iter().cloned().chain(above))? { overlaps(&source.named) } else { Ok(()) }
+    if is_seen_from(&source.named, &places, folder)? { overlaps(&source.named) } else { Ok(()) }
 }
 
 /// Whether one lies in the other, going by their names.
@@ -58,33 +62,51 @@ fn is_nested(source: &Place, target: &Target) -> bool {
     in_one_store || meets(target.location()) || meets(&folder.location)
 }
 
-/// Whether any of an array's files really lies in `folder`.
-fn has_links_into(array: &Place, folder: &Location) -> Result<bool> {
-    let (Some(root), Some(folder)) = (array.location.on_disk(), folder.on_disk().map(|path| resolved(&path)))
+/// Whether the way to a node, or with `files` to any of its files, leads through something in `folder`.
+fn is_reached_through(node: &Place, files: bool, folder: &Location) -> Result<bool> {
+    let (Some(root), Some(folder)) = (node.location.on_disk(), folder.on_disk().map(|path| resolved(&path)))
     else {
         return Ok(false);
     };
-    let leads_there = |key: &String| {
-        root.join(&key[array.prefix.len()..]).canonicalize().is_ok_and(|file| file.starts_with(&folder))
+    let enters = |path: &Path| {
+        let mut entered = false;
+        follow(path, &mut |step| entered |= step.parent().is_some_and(|parent| parent.starts_with(&folder)));
+        entered
     };
-    Ok(array.store.list(&array.prefix)?.iter().any(leads_there))
+    let keys = if files { node.store.list(&node.prefix)? } else { Vec::new() };
+    Ok(enters(&root) || keys.iter().any(|key| enters(&root.join(&key[node.prefix.len()..]))))
 }
 
-/// Whether `folder` is one of `places` under another name, as with a bucket that is also served over HTTP, or
-/// a folder that is mounted twice. Names cannot tell, so a mark is left in it and looked for.
-fn is_any_of(folder: &Place, mut places: impl Iterator<Item = Place>) -> Result<bool> {
+/// Whether `folder` is one of the source's `nodes`, or lies above its `root`, under another name: a bucket that is
+/// also served over HTTP, or a folder that is mounted twice. Names cannot tell, so a mark is left and looked for.
+fn is_seen_from(root: &Place, nodes: &[Place], folder: &Place) -> Result<bool> {
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    let mark = format!(".zshard-mark-{}-{}", std::process::id(), now.as_nanos());
+    let mark = format!("{MARK}{}-{}", std::process::id(), now.as_nanos());
+    let has_mark =
+        |place: &Place| match place.store.get(&place.key(&mark), mark.len() as u64).map_err(Error::from) {
+            // Some servers answer so for a key that they lack, or with a page of their own.
+            Err(Error::Io { source, .. }) if source.kind() == ErrorKind::PermissionDenied => Ok(false),
+            Err(Error::Unsupported { .. }) => Ok(false),
+            found => Ok(found?.as_deref() == Some(mark.as_bytes())),
+        };
+    // What lies above the source need not be readable at all.
+    let above = std::iter::successors(root.parent(), |(place, _)| place.parent());
+    let mut answers =
+        nodes.iter().map(has_mark).chain(above.map(|(place, _)| Ok(has_mark(&place).unwrap_or(false))));
+
     folder.store.put(&folder.key(&mark), mark.as_bytes())?;
-    // A place that cannot be asked is not the folder, which just took a write.
-    let seen = places.any(|place| {
-        place
-            .store
-            .get(&place.key(&mark), mark.len() as u64)
-            .is_ok_and(|found| found.as_deref() == Some(mark.as_bytes()))
-    });
-    folder.store.delete(&folder.key(&mark))?;
-    Ok(seen)
+    let seen: Result<bool> = answers.find(|answer| !matches!(answer, Ok(false))).unwrap_or(Ok(false));
+    remove_marks(folder)?;
+    seen
+}
+
+/// Removes this conversion's mark, and any that a killed one left.
+pub(super) fn remove_marks(folder: &Place) -> Result<()> {
+    let names = folder.store.list_dir(&folder.prefix)?;
+    Ok(names
+        .iter()
+        .filter(|name| name.starts_with(MARK))
+        .try_for_each(|name| folder.store.delete(&folder.key(name)))?)
 }
 
 /// A name that the usual spellings of a location share.
@@ -97,14 +119,25 @@ fn identity(location: &Location) -> Option<PathBuf> {
 
 /// `path` without links or `..`, whether or not it exists yet.
 fn resolved(path: &Path) -> PathBuf {
-    let mut resolved = PathBuf::new();
-    for name in path.components() {
-        if name == Component::ParentDir {
-            resolved.pop();
-        } else {
-            resolved.push(name);
-            resolved = resolved.canonicalize().unwrap_or(resolved);
+    follow(path, &mut |_| {})
+}
+
+/// As [`resolved`], and shows `visit` each folder, link and file on the way.
+fn follow(path: &Path, visit: &mut dyn FnMut(&Path)) -> PathBuf {
+    let backwards = |path: &Path| path.iter().rev().map(PathBuf::from).collect::<Vec<_>>();
+    let (mut reached, mut ahead, mut links) = (PathBuf::new(), backwards(path), 0);
+    while let Some(name) = ahead.pop() {
+        if name == Path::new("..") {
+            reached.pop();
+        } else if name != Path::new(".") {
+            reached.push(name);
+            visit(&reached);
+            if let Some(destination) = reached.read_link().ok().filter(|_| links < MAX_LINKS) {
+                links += 1;
+                reached.pop();
+                ahead.extend(backwards(&destination));
+            }
         }
     }
-    resolved
+    reached
 }

@@ -48,7 +48,8 @@ fn advise(bytes: &[u8], advice: Advice) {
     use rustix::mm::{Advice as Kernel, madvise};
     let (advice, page) = match advice {
         Advice::Huge => (Kernel::LinuxHugepage, HUGE_PAGE),
-        Advice::Populate => (Kernel::LinuxPopulateWrite, rustix::param::page_size()),
+        // Where pages are larger, the kernel refuses a start that is not on one.
+        Advice::Populate => (Kernel::LinuxPopulateWrite, 4096),
     };
     let pages = bytes.get(bytes.as_ptr().align_offset(page)..).unwrap_or_default();
     if pages.len() >= page {

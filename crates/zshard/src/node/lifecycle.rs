@@ -1,5 +1,7 @@
 //! Creating, replacing and deleting nodes.
 
+use std::io::ErrorKind;
+
 use zarr_meta::{Attributes, Document, Format, NodeKind, Source};
 
 use super::consolidated::{if_visible, node_replaced};
@@ -13,6 +15,9 @@ use crate::{Error, Result};
 const CREATING: &str = ".zshard-creating";
 /// Marks what is left of a node whose metadata is gone. It sorts last, so an object store deletes it last.
 const REMOVING: &str = "~zshard-removing";
+
+/// Begins the name of a file that a conversion puts in its target for a moment. Web servers hide names with a dot.
+pub(crate) const MARK: &str = "zshard-mark-";
 
 /// Stores a new node, and the groups that are missing above it.
 pub(crate) fn create(place: &Place, document: &Document, overwrite: bool) -> Result<()> {
@@ -48,15 +53,39 @@ pub(crate) fn delete(place: &Place) -> Result<()> {
     // Only a copy may still list it, if an earlier try was cut short.
     let existed = is_node(place)? || place.get(REMOVING)?.is_some();
     // Of a link to a node, only the link goes.
-    if existed && !place.location.on_disk().is_some_and(|path| path.is_symlink()) {
-        remove(place, &entries(place)?)?;
-    }
-    let removed = if existed { place.store.delete_prefix(&place.prefix) } else { Ok(()) };
+    let removed = match existed {
+        false => Ok(()),
+        true if place.location.on_disk().is_some_and(|path| path.is_symlink()) => delete_folder(place),
+        true => delete_stored(place),
+    };
     note_change();
     removed?;
     sync_name(place)?;
     node_replaced(place)?;
     if existed { Ok(()) } else { Err(place.not_found()) }
+}
+
+fn delete_stored(place: &Place) -> Result<()> {
+    let with_marker = || {
+        let _lock = Locked::new(place, &[CREATING])?;
+        remove(place, &entries(place)?)?;
+        // Only a store with locks has a folder left.
+        if place.store.traits().locks() { delete_folder(place) } else { Ok(()) }
+    };
+    match with_marker() {
+        // Deleting is how room is made, so it must do without any.
+        Err(Error::Io { source, .. })
+            if matches!(source.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) =>
+        {
+            _ = node_keys().into_iter().try_for_each(|name| place.store.delete(&place.key(name)));
+            delete_folder(place)
+        }
+        outcome => outcome,
+    }
+}
+
+fn delete_folder(place: &Place) -> Result<()> {
+    Ok(place.store.delete_prefix(&place.prefix)?)
 }
 
 fn already_exists(place: &Place) -> Error {
@@ -85,7 +114,7 @@ fn sync_name(place: &Place) -> Result<()> {
     if_visible(parent.store.sync_folders(&[parent.key(&name)]).map(Some).map_err(Error::from)).map(drop)
 }
 
-/// What file managers, editors and file systems drop into any folder.
+/// What file managers, editors, file systems and killed conversions drop into any folder.
 fn is_stray(entry: &str) -> bool {
     const NAMES: [&str; 8] = [
         ".DS_Store",
@@ -97,7 +126,7 @@ fn is_stray(entry: &str) -> bool {
         ".ipynb_checkpoints/",
         "lost+found/",
     ];
-    NAMES.contains(&entry) || entry.starts_with("._") || entry.starts_with(".nfs")
+    NAMES.contains(&entry) || ["._", ".nfs", MARK].iter().any(|start| entry.starts_with(start))
 }
 
 fn entries(place: &Place) -> Result<Vec<String>> {
@@ -140,7 +169,7 @@ fn remove(place: &Place, entries: &[String]) -> Result<()> {
     note_change();
     node_replaced(place)?;
     if !store.traits().locks() {
-        return Ok(store.delete_prefix(&place.prefix)?);
+        return delete_folder(place);
     }
     // One by one, to keep the lock that is in this folder.
     for key in data.into_iter().filter(|entry| *entry != REMOVING).map(|entry| place.key(entry)) {

@@ -7,7 +7,7 @@ mod transaction;
 mod tree;
 
 pub(crate) use consolidated::{consolidate, read_consolidated, usable_consolidated};
-pub(crate) use lifecycle::{clear, create, delete, publish};
+pub(crate) use lifecycle::{MARK, clear, create, delete, publish};
 pub(crate) use place::Place;
 pub(crate) use transaction::changes;
 use transaction::{Locked, transact};

@@ -123,6 +123,19 @@ fn a_delete_cut_short_leaves_the_array_whole_or_gone_and_can_be_finished() {
 }
 
 #[test]
+fn an_array_is_deleted_from_a_full_disk() {
+    let store = Arc::new(MemoryStore::new());
+    let group = root(Location::in_store(store.clone(), ""), Format::V3);
+    group.create_array("x", &builder(&[4], &[2], &[1])).unwrap().write(.., &numbered(&[4], 0)).unwrap();
+    let full = Watched::new(store.clone(), |operation, key| match operation {
+        Operation::Write(_) => Err(zshard::store::Error::io(key, std::io::ErrorKind::StorageFull)),
+        _ => Ok(()),
+    });
+    Group::open(Location::in_store(Arc::new(full), ""), &writable()).unwrap().delete("x").unwrap();
+    assert_eq!(store.list("").unwrap(), ["zarr.json"]);
+}
+
+#[test]
 fn a_read_only_group_changes_nothing() {
     let location = Location::memory();
     root(&location, Format::V3).create_array("x", &array()).unwrap();
