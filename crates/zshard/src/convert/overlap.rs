@@ -36,10 +36,7 @@ pub(super) fn refuse(
 
     // What follows is dearer, and only matters where something is about to be deleted.
     let folder = &target.folder;
-    if !overwrite
-        || target.kind != Kind::Zarr
-        || !folder.store.list_dir(&folder.prefix).is_ok_and(|names| !names.is_empty())
-    {
+    if !overwrite || target.kind != Kind::Zarr || folder.store.list_dir(&folder.prefix)?.is_empty() {
         return Ok(());
     }
     for (place, (_, node)) in places.iter().zip(nodes) {

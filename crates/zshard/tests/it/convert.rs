@@ -278,6 +278,21 @@ fn one_store_under_two_names_is_not_overwritten() {
 }
 
 #[test]
+fn a_failed_listing_does_not_skip_the_search_for_an_overlap() {
+    let store: Arc<dyn Store> = Arc::new(MemoryStore::new());
+    let source = Location::in_store(Arc::clone(&store), "a");
+    unsharded(&[2], &[1]).create(&source, &writable()).unwrap().write(.., &numbered(&[2], 0)).unwrap();
+    let listings = AtomicU64::new(0);
+    let alias = Watched::new(store, move |operation, key| {
+        let fails = operation == Operation::List && listings.fetch_add(1, Relaxed) == 0;
+        if fails { Err(zshard::store::Error::io(key, std::io::ErrorKind::TimedOut)) } else { Ok(()) }
+    });
+    let outcome = convert(&source, Location::in_store(Arc::new(alias), "a"), &settings().overwrite(true));
+    assert!(matches!(outcome, Err(Error::Io { .. })), "{outcome:?}");
+    assert_eq!(all(&open(&source)), numbered(&[2], 0));
+}
+
+#[test]
 fn rectilinear_grids_are_kept_or_made_regular() {
     let grid = || vec![GridAxis::from_edges([2, 6, 4]), GridAxis::from_edges([8, 2])];
     let plain = ArrayBuilder::new(&[11, 10], DataType::UInt16).grid(grid());
