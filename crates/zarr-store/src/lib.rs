@@ -28,7 +28,9 @@ pub use buffered::{Base, BufferedUpdate};
 pub use cache::IndexCache;
 pub use error::{Error, Result};
 pub use file::FileStore;
-pub use locate::{local_path, open, open_folder_of, redact};
+#[doc(hidden)]
+pub use locate::{local_path, open_folder_of};
+pub use locate::{open, redact};
 pub use locks::{KeyGuard, KeyLocks};
 pub use memory::MemoryStore;
 pub use object::{Blob, Hint, Object, Version};

@@ -64,6 +64,7 @@ impl Location {
     }
 
     /// The absolute path on this machine, if it is given as a path or a `file://` URL.
+    #[doc(hidden)]
     pub fn local_path(&self) -> Option<PathBuf> {
         zarr_store::local_path(&self.url()?)
     }
