@@ -25,6 +25,8 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      - uses: dtolnay/rust-toolchain@stable
+      - run: cargo xtask notices
       # One abi3 wheel serves Python 3.11 and later.
       - uses: PyO3/maturin-action@v1
         with:

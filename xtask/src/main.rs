@@ -2,6 +2,7 @@
 
 mod bench;
 mod lint;
+mod notices;
 mod package;
 mod python;
 mod shell;
@@ -21,6 +22,7 @@ usage: cargo xtask COMMAND
   lint                     rustfmt, clippy, rustdoc, ruff and mypy
   snapshots [--accept]     check the snapshot tests, or update them
   package [ARGS]           `cargo package ARGS`, then each crate alone without default features
+  notices                  write the licences of the wheel's dependencies to LICENSE-THIRD-PARTY
   bench [NAME]             time the rows whose name contains NAME, beside the zarrs crate
   bench scaling            check that cost follows the work
   bench --peers [ARGS]     time the Python package beside other Python engines
@@ -51,6 +53,7 @@ fn run(args: &[&str]) -> Result<()> {
         ["snapshots"] => snapshots::check(),
         ["snapshots", "--accept"] => snapshots::accept(),
         ["package", args @ ..] => package::run(args),
+        ["notices"] => notices::write(),
         ["bench", args @ ..] => bench::run(args),
         ["zarrperf", args @ ..] => zarrperf::run(args),
         [] | ["help" | "--help" | "-h"] => {
