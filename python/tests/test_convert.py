@@ -1,6 +1,7 @@
 """`zshard.convert`, and the command that the package installs."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import zarr
+from command import run
 from support import TIMEOUT, assert_same, files, numbered
 
 import zshard
@@ -80,3 +82,28 @@ def test_the_command(source, path, command):
     assert "int32" in json.dumps(json.loads(run("info", "--json", path).stdout))
     zshard.open(path, "r+")["x"][0, 0] = 9
     assert [run("diff", source, path).returncode, run("nonesuch").returncode] == [1, 2]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_member_whose_name_is_not_utf8_is_not_left_out(source, path):
+    (source / "x").rename(source / os.fsdecode(b"temp\xe9rature"))
+    with pytest.raises(OSError, match=r"temp.*rature.* is not UTF-8"):
+        zshard.convert(source, path)
+    assert not path.exists()
+
+
+def test_diff_names_a_masked_value_that_v3_has_no_place_for(source, path):
+    zshard.open(source / "x", "r+").attrs["_FillValue"] = 99
+    zshard.convert(source, path)
+    [difference] = run("diff", source, path, status=1)["differences"]
+    assert "_FillValue" in str(difference)
+
+
+@pytest.mark.parametrize("change", [{"fill_value": 5}, {"compressor": {"id": "zlib", "level": 1}}])
+def test_verify_finds_consolidated_metadata_with_an_old_fill_value_or_codec(tmp_path, change):
+    zshard.create_group(tmp_path, zarr_format=2).create_array("x", 4, "int8")
+    zarr.consolidate_metadata(tmp_path)
+    run("verify", tmp_path)
+    document = tmp_path / "x/.zarray"
+    document.write_text(json.dumps(json.loads(document.read_text()) | change))
+    assert "consolidate the group again" in str(run("verify", tmp_path, status=1))

@@ -183,3 +183,19 @@ def test_a_worker_is_killed_inside_a_write(client, path):
     future.result(TIMEOUT)
     assert_same(zarr.open_array(path)[...], VALUES)
     assert victim not in client.run(os.getpid).values()
+
+
+def test_a_target_behind_a_link_and_two_dots_is_where_the_system_says(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("real/inner").mkdir(parents=True)
+    Path("link").symlink_to("real/inner")
+    zshard.create("a.zarr", data=[1])
+    bystander = zshard.create("b.zarr", data=[2])
+    zshard.dask.convert("a.zarr", "link/../b.zarr", overwrite=True)
+    assert (bystander[0], zshard.open("real/b.zarr")[0]) == (2, 1)
+
+
+def test_a_region_may_be_one_slice(path):
+    array = zshard.create(path, data=[1, 2, 3])
+    zshard.dask.to_zarr(da.zeros(2, dtype=int), array, region=slice(1, 3))
+    assert array[...].tolist() == [1, 0, 0]

@@ -120,6 +120,13 @@ def test_a_zip_file_or_an_open_group(stored, tmp_path):
         xr.testing.assert_equal(xr.open_dataset(source, engine="zshard"), sample())
 
 
+def test_dropping_a_variable_does_not_join_the_characters_of_another(path):
+    group = zshard.create_group(path, zarr_format=2)
+    group.create_array("flag", data=np.array([b"a", b"b"]), dimension_names=["x"], fill_value=None)
+    group.create_array("v", data=[1, 2], dimension_names=["x"])
+    assert assert_as_zarr(path, drop_variables="v", consolidated=False)["flag"].shape == (2,)
+
+
 def test_mistakes_are_named(path):
     zshard.create_group(path).create_array("bare", (2,), "int8")
     with pytest.raises(KeyError, match="bare has no dimension_names"):

@@ -53,7 +53,7 @@ def to_zarr(
     values: da.Array,
     target: Array | Location,
     *,
-    region: tuple[slice, ...] | None = None,
+    region: slice | tuple[slice, ...] | None = None,
     compute: bool = True,
     **options: Unpack[CreateOptions],
 ) -> Any:
@@ -75,7 +75,7 @@ def to_zarr(
         array = zshard.create(target, values.shape, values.dtype, **_one_thread(options))
     if array.mode != "r+":
         raise PermissionError(f"{array.location} is read-only")
-    ranges = _ranges(region or (), array.shape)
+    ranges = _ranges((region,) if isinstance(region, slice) else region or (), array.shape)
     if (shape := tuple(map(len, ranges))) != values.shape:
         raise ValueError(f"values of shape {values.shape} do not fit a region of shape {shape}")
     aligned = values.rechunk(tuple(map(_aligned, values.chunks, block_lengths(array), ranges)))
@@ -105,7 +105,10 @@ def _run_parts(source: str, target: str, options: Any, stage: int, first: int, s
 
 def _absolute(location: Location) -> str:
     """Workers have their own working directories."""
-    return location if isinstance(location, str) and "://" in location else os.path.abspath(location)
+    if isinstance(location, str) and "://" in location:
+        return location
+    # Not `abspath`, which drops "link/.." without following the link.
+    return os.path.join(os.getcwd(), os.path.expanduser(location))
 
 
 def _one_thread(options: Any) -> Any:

@@ -57,6 +57,7 @@ class Backend(BackendEntrypoint):
         dropped = {drop_variables} if isinstance(drop_variables, str) else set(drop_variables or ())
         return StoreBackendEntrypoint().open_dataset(
             _Contents(node, dropped),
+            drop_variables=dropped,
             mask_and_scale=mask_and_scale,
             decode_times=decode_times,
             concat_characters=concat_characters,
@@ -117,9 +118,16 @@ class _Contents(AbstractDataStore):
         self._dropped = dropped
 
     def get_variables(self) -> dict[str, Any]:
-        # A dropped array is never opened, so it may be one that cannot be.
-        members = ((name, self._group[name]) for name in self._group if name not in self._dropped)
-        return {name: _variable(node) for name, node in members if isinstance(node, zshard.Array)}
+        variables = {}
+        for name in self._group:
+            try:
+                if isinstance(node := self._group[name], zshard.Array):
+                    variables[name] = _variable(node)
+            # xarray drops arrays after it has seen their dimensions, but one may be dropped for not opening.
+            except (KeyError, ValueError):
+                if name not in self._dropped:
+                    raise
+        return variables
 
     def get_attrs(self) -> dict[str, Any]:
         return _without_netcdf(self._group.attrs)

@@ -35,6 +35,10 @@ impl ArrayMetadata {
             let names = side.dimension_names();
             let mut attributes = xarray::portable(side.attributes(), masks && names.is_some());
             attributes.retain(|name, _| !(masks && name == MASK || is_labelled && name == DIMENSIONS));
+            if masks && side.format() == Format::V2 {
+                let lost = xarray::overridden_mask(&side.layout, side.attributes());
+                attributes.extend(lost.map(|json| (MASK.to_owned(), json.clone())));
+            }
             Description {
                 // v2 gives a scalar an empty list, where v3 has none.
                 dimension_names: names.filter(|names| !names.is_empty()).map(Json::from),

@@ -38,6 +38,12 @@ pub(super) fn portable(attributes: &Attributes, has_names: bool) -> Attributes {
     attributes
 }
 
+/// The `_FillValue` of a v2 array, if its fill value is another. xarray masks the latter, so v3 has no place for it.
+pub(super) fn overridden_mask<'a>(layout: &Layout, attributes: &'a Attributes) -> Option<&'a Json> {
+    let differs = |json: &&Json| decode_mask(json, &layout.data_type).is_some_and(|mask| mask != layout.fill);
+    attributes.get(MASK).filter(|_| layout.has_fill).filter(differs)
+}
+
 /// Restates which value is masked, for an array that moves to `format`.
 pub(super) fn move_to(format: Format, layout: &mut Layout, attributes: &mut Attributes) {
     let data_type = &layout.data_type;

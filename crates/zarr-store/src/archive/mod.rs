@@ -68,6 +68,8 @@ impl Archive {
             // Many tools write UTF-8 without setting the flag that says so.
             let key =
                 str::from_utf8(file.name_raw()).map(Into::into).or_else(|_| file.name()).map_err(invalid)?;
+            // Some Windows tools separate folders by backslashes.
+            let key = key.replace('\\', "/");
             let key = key.trim_start_matches("./");
             // That leaves out folders, and names that point outside the archive.
             if check_key(key).is_ok() {

@@ -14,17 +14,22 @@ pub(super) fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 /// The names in `folder`; those of folders, and of links to them, end in `/`.
+///
+/// A name that is not UTF-8 cannot be a key. Such a file is left out, but a folder may hold a whole array.
 pub(super) fn names(folder: &Path) -> io::Result<Vec<String>> {
     let mut names = Vec::new();
     for entry in unless_absent(fs::read_dir(folder))?.into_iter().flatten() {
         let entry = entry?;
-        // A name that is not UTF-8 cannot be a key.
-        let Ok(mut name) = entry.file_name().into_string() else { continue };
         let Some(kind) = unless_absent(entry.file_type())? else { continue };
-        if kind.is_dir() || (kind.is_symlink() && entry.path().is_dir()) {
-            name.push('/');
+        let is_folder = kind.is_dir() || (kind.is_symlink() && entry.path().is_dir());
+        match entry.file_name().into_string() {
+            Ok(name) => names.push(if is_folder { name + "/" } else { name }),
+            Err(name) if is_folder => {
+                let cause = format!("the name of the folder {name:?} is not UTF-8: rename it");
+                return Err(io::Error::new(ErrorKind::InvalidData, cause));
+            }
+            Err(_) => {}
         }
-        names.push(name);
     }
     Ok(names)
 }

@@ -59,6 +59,13 @@ fn the_last_of_a_name_wins_and_names_outside_the_root_are_left_out() {
 }
 
 #[test]
+fn backslashes_separate_folders() {
+    let store = open(&archive(0, &[(r"c\0", vec![1]), (r".\c\1", vec![2]), (r"..\z", vec![])])).unwrap();
+    assert_eq!(store.list("").unwrap(), ["c/0", "c/1"]);
+    assert_eq!(get(&store, "c/1").unwrap(), [2]);
+}
+
+#[test]
 fn opening_reads_only_the_directory_and_a_warm_chunk_takes_one_read() {
     let names: Vec<String> = (0..500).map(|number| format!("x/{number}")).collect();
     let files: Vec<_> = names.iter().map(|name| (&**name, vec![0; 10_000])).chain(sample()).collect();

@@ -41,9 +41,13 @@ pub(super) fn run(common: &Common, args: &View) -> Outcome {
     std::fs::write(&args.output, file).map_err(|error| failed(&error))?;
 
     let (height, width, _) = values.dim();
-    let [low, high] = [black, white].map(|value| value as f32);
+    // As an `f64`, the `f32` 0.1 would have seventeen digits.
+    let [low, high] = [black, white].map(|value| match value as f32 {
+        short if f64::from(short) == value => format!("{short:?}"),
+        _ => format!("{value:?}"),
+    });
     let line = format!(
-        "wrote {output}: {width}x{height} pixels of {}, black {low:?}, white {high:?}",
+        "wrote {output}: {width}x{height} pixels of {}, black {low}, white {high}",
         text::node(&path)
     );
     let json = Json::object([

@@ -236,7 +236,9 @@ fn claim(target: &Target, fresh: &State, overwrite: bool) -> Result<Option<State
     };
     let obstacle = match &earlier {
         None | Some(State { phase: Phase::Claimed, .. }) => None,
-        Some(state) if state.settings != fresh.settings => Some("another source or other settings"),
+        Some(state) if state.settings != fresh.settings => {
+            Some("another source, other settings or another name for the target")
+        }
         Some(_) if fresh.contents.is_none() => {
             Some("a source whose store cannot tell whether it has changed")
         }

@@ -126,10 +126,10 @@ impl ArrayPlan {
             _ if is_plain => design::for_plain(layout, options)?,
             _ => design::for_array(layout, options)?,
         };
-        let cells = source.cells()?;
+        let (cells, name) = (source.cells()?, if path.is_empty() { "the target" } else { path });
         let same_fill = design.metadata.fill_bytes() == source.metadata().fill_bytes();
         let route = if design.same_chunks && (same_fill || is_full(&source, &cells)?) {
-            Route::packing(layout, &Layout::new(design.metadata, path)?, options.memory)
+            Route::packing(layout, &Layout::new(design.metadata, name)?, options.memory)
         } else {
             let target = if design.same_chunks {
                 design::without_loss(layout, options, design)?
@@ -138,7 +138,7 @@ impl ArrayPlan {
             };
             Route::recoding(
                 layout,
-                &Layout::new(target, path)?,
+                &Layout::new(target, name)?,
                 source.element_bytes(&cells)?,
                 options.memory,
             )?

@@ -97,14 +97,16 @@ impl<'a> Walk<'a> {
 
     /// A member that readers of `copy` would misread, because it is gone or has another layout.
     fn stale_member(&self, path: &str, copy: &Consolidated) -> Option<String> {
-        let layout = |document: Document| {
-            let Summary { shape, data_type, chunk_shape, shard_shape, .. } = document.summary();
-            (shape, data_type, chunk_shape, shard_shape)
-        };
         for member in copy.paths() {
+            let Ok(place) = self.inspector.source.place(&join(path, member)) else { continue };
+            // Not the documents themselves: zarr-python spells the copy in its own way.
+            let layout = |document: Document| {
+                let Summary { shape, data_type, chunk_shape, shard_shape, codecs, .. } = document.summary();
+                let fill = node::lower(&place, document).ok().map(|array| array.fill_bytes().to_vec());
+                (shape, data_type, chunk_shape, shard_shape, codecs, fill)
+            };
             // A document that cannot be read is reported by itself.
-            let stored =
-                self.inspector.source.place(&join(path, member)).and_then(|place| node::read(&place));
+            let stored = node::read(&place);
             if stored.is_ok_and(|stored| stored.map(layout) != copy.get(member).ok().flatten().map(layout)) {
                 return Some(member.to_owned());
             }
