@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Any, Literal, Unpack
+from typing import Any, Literal, Never, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -166,6 +166,9 @@ class Group(Mapping[str, "Array | Group"]):
             raise KeyError(name)
         return _wrap(node)
 
+    def __setitem__(self, name: str, value: Never) -> None:
+        raise TypeError(f"a member cannot be assigned: use create_array({name!r}, data=...)")
+
     def __delitem__(self, name: str) -> None:
         """Deletes a member with all its data."""
         if not self._group.delete(name):
@@ -191,11 +194,13 @@ def _contents(
     """Converts `data` before anything is stored, so that wrong values neither create nor overwrite."""
     if data is None:
         if shape is None:
-            raise TypeError("give shape or data")
+            raise TypeError("give shape or data, after the location or by keyword")
         return shape, _element_type(dtype), None
     values = np.asarray(data, None if dtype is None else _element_type(dtype))
     if values.dtype.kind == "O" and not all(isinstance(value, bytes | bytearray) for value in values.flat):
-        values = values.astype(np.dtypes.StringDType(coerce=False))
+        if others := {type(value).__name__ for value in values.flat if not isinstance(value, str)}:
+            raise ValueError(f"objects must be all strings or all bytes, not {', '.join(sorted(others))}")
+        values = values.astype(np.dtypes.StringDType())
     if shape is not None:
         values = np.broadcast_to(values, shape)
     return values.shape, values.dtype, values

@@ -6,11 +6,12 @@ use numpy::PyArrayDescr;
 use numpy::prelude::*;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
+use pyo3::pyclass::CompareOp;
 use pyo3::types::{PyBytes, PyDict, PyList, PyTuple};
 use zshard::{DataType, WriteMode};
 
 use crate::batch::Batch;
-use crate::buffer::{Dtype, show};
+use crate::buffer::{self, Dtype, show};
 use crate::error::invalid;
 use crate::index::Style;
 use crate::settings::Settings;
@@ -285,6 +286,27 @@ impl Array {
     /// Python's own test would compare whole rows.
     fn __contains__(&self, value: &Bound<'_, PyAny>) -> PyResult<bool> {
         self.read(value.py(), Key::Everything, None)?.contains(value)
+    }
+
+    /// By element, as in NumPy. Comparing the handles would make `a[a != 0] = 1` set every element.
+    fn __richcmp__<'py>(
+        this: &Bound<'py, Self>,
+        other: &Bound<'py, PyAny>,
+        op: CompareOp,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let py = this.py();
+        // Weak dictionaries compare a key with itself, and a test against a marker must not read the array.
+        let has_values = other.is_instance_of::<Self>()
+            || other.is_instance_of::<PyList>()
+            || py.import("numpy")?.call_method1("isscalar", (other,))?.is_truthy()?;
+        if this.is(other) || !has_values {
+            return Ok(py.NotImplemented().into_bound(py));
+        }
+        buffer::as_array(this)?.rich_compare(other, op)
+    }
+
+    fn __hash__(this: &Bound<'_, Self>) -> usize {
+        this.as_ptr().addr()
     }
 
     /// For each axis, the lengths of the cells that have a key each, and how often each repeats.

@@ -62,7 +62,17 @@ pub(crate) fn is_numpy_integer(value: &Bound<'_, PyAny>) -> bool {
 pub(crate) fn cast<'py>(value: &Bound<'py, PyAny>, dtype: &Dtype<'py>) -> PyResult<NdArray<'py>> {
     match value.cast_exact::<PyUntypedArray>() {
         Ok(array) if array.dtype().is_equiv_to(dtype) => Ok(array.clone()),
-        _ => Ok(value.py().import("numpy")?.call_method1("asarray", (value, dtype))?.cast_into()?),
+        _ => {
+            let numpy = value.py().import("numpy")?;
+            // By itself, a NumPy number that does not fit would wrap. In a list it is refused, as in an assignment.
+            let array = match value.is_instance(&numpy.getattr("number")?)? {
+                true => numpy
+                    .call_method1("asarray", ([value], dtype))?
+                    .call_method1("reshape", (PyTuple::empty(value.py()),))?,
+                false => numpy.call_method1("asarray", (value, dtype))?,
+            };
+            Ok(array.cast_into()?)
+        }
     }
 }
 

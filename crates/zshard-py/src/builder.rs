@@ -3,7 +3,7 @@
 use numpy::prelude::*;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyString};
+use pyo3::types::{PyBool, PyDict, PyString};
 use zshard::meta::{Registry, parse_codecs};
 use zshard::{DataType, Json};
 
@@ -39,6 +39,10 @@ fn set(
     Ok(match (name, text) {
         ("chunks" | "shards", Some("auto")) => builder,
         ("chunks" | "dimension_names" | "attributes", _) if is_none => builder,
+        // To h5py, `chunks=True` means "auto". To Python it is 1.
+        ("chunks" | "shards", _) if value.is_instance_of::<PyBool>() => {
+            return Err(PyTypeError::new_err(format!("{name} must be a shape or \"auto\", not {value:?}")));
+        }
         ("chunks", _) => builder.chunks(&lengths::parse(name, value)?),
         ("shards", _) if is_none => builder.unsharded(),
         ("shards", _) => builder.shards(&lengths::parse(name, value)?),
@@ -53,6 +57,9 @@ fn set(
         }
         ("fill_value", _) if is_none => builder.fill_value(Json::Null),
         ("fill_value", _) => builder.fill_bytes(&element(value, data_type)?),
+        ("dimension_names", Some(text)) => {
+            return Err(PyTypeError::new_err(format!("{name} must be a list of names, not {text:?}")));
+        }
         ("dimension_names", _) => builder.dimension_names(value.extract::<Vec<Option<String>>>()?),
         ("attributes", _) => builder.attributes(json::attributes(value)?),
         ("zarr_format", _) => builder.format(json::format(value)?),
@@ -63,12 +70,16 @@ fn set(
 
 /// A codec as metadata describes it. Those of numcodecs and zarr-python describe themselves.
 fn codec(value: &Bound<'_, PyAny>) -> PyResult<Json> {
-    for method in ["get_config", "to_dict"] {
-        if let Some(describe) = value.getattr_opt(method)? {
-            return json::from_object(&describe.call0()?);
-        }
+    if let Some(describe) = value.getattr_opt("get_config")? {
+        return json::from_object(&describe.call0()?);
     }
-    json::from_object(value)
+    let Some(describe) = value.getattr_opt("to_dict")? else { return json::from_object(value) };
+    let description = describe.call0()?;
+    // zarr-python's blosc describes the settings that were left open by placeholders, such as a `typesize` of 1.
+    if let Some(open) = value.getattr_opt("_tunable_attrs")? {
+        open.try_iter()?.try_for_each(|name| description.get_item("configuration")?.del_item(name?))?;
+    }
+    json::from_object(&description)
 }
 
 /// The bytes of `value` as one element, cast as in an assignment.

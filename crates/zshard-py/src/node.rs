@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyDict, PyString};
 use zshard::{Error, GroupBuilder, Location, Node};
 
 use crate::array::Array;
@@ -12,13 +12,13 @@ use crate::buffer::Dtype;
 use crate::settings::Settings;
 use crate::{builder, call, json};
 
-/// A path or URL as `str`, `bytes` or `os.PathLike`. Only a `str` can be a URL.
+/// A path or URL as `str`, `bytes` or `os.PathLike`. Only a `str` can be a URL. No shell has expanded a leading `~`.
 pub(crate) fn location(value: &Bound<'_, PyAny>) -> PyResult<Location> {
-    match value.extract::<&str>() {
-        Ok(text) => Ok(text.into()),
-        Err(_) => {
-            Ok(value.py().import("os")?.call_method1("fsdecode", (value,))?.extract::<PathBuf>()?.into())
-        }
+    let os = value.py().import("os")?;
+    let path = os.getattr("path")?.call_method1("expanduser", (os.call_method1("fsdecode", (value,))?,))?;
+    match path.extract::<&str>() {
+        Ok(text) if value.is_instance_of::<PyString>() => Ok(text.into()),
+        _ => Ok(path.extract::<PathBuf>()?.into()),
     }
 }
 

@@ -5,7 +5,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
 use zshard::ndarray::{Array1, arr0};
-use zshard::{ArrayBuilder, DataType, Options, Selection, ViewMut};
+use zshard::{Array, ArrayBuilder, DataType, Options, Selection, ViewMut};
 
 thread_local! {
     /// This thread's allocations, and the largest of them.
@@ -46,8 +46,10 @@ fn nothing_is_allocated_for_each_chunk_or_for_a_whole_shard() {
     let folder = tempfile::tempdir().unwrap();
     let length = (CHUNKS * CHUNK) as u64;
     let builder = ArrayBuilder::new(&[length], DataType::UInt8).shards(&[length]).chunks(&[CHUNK as u64]);
-    let array =
-        builder.compressor("zstd:1").create(folder.path(), &Options::new().threads(1).sync(false)).unwrap();
+    // With stored metadata, a write would also count the parsing of that.
+    let options = Options::new().writable(true).threads(1).sync(false);
+    let metadata = builder.compressor("zstd:1").metadata().unwrap();
+    let array = Array::with_metadata(folder.path(), metadata, &options).unwrap();
     let mut noise = vec![0; CHUNKS * CHUNK];
     fastrand::Rng::with_seed(0).fill(&mut noise);
     let (values, mut result) = (Array1::from(noise), vec![0; CHUNKS * CHUNK]);

@@ -1,16 +1,17 @@
 //! The handle on an array.
 
 mod batch;
+mod current;
 mod shape;
 mod transfer;
 
 use std::fmt;
 use std::sync::Arc;
 
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, ArcSwapOption};
 use zarr_codecs::DataType;
 use zarr_meta::{ArrayMetadata, Attributes};
-use zarr_store::PerProcess;
+use zarr_store::{PerProcess, Version};
 
 pub use self::batch::Batch;
 use self::batch::Batches;
@@ -33,6 +34,8 @@ struct State {
     layout: ArcSwap<Layout>,
     /// Whether the metadata is in the store, as against given by the caller.
     stored: bool,
+    /// The version of the stored metadata that a write last found to fit.
+    checked: ArcSwapOption<Version>,
     chunks: ChunkCache,
     batches: PerProcess<Batches>,
 }
@@ -67,10 +70,8 @@ impl Array {
     pub(crate) fn build(place: Place, metadata: ArrayMetadata, stored: bool) -> Result<Self> {
         let layout = ArcSwap::from_pointee(compile(&place, metadata)?);
         let chunks = ChunkCache::new(place.options.cache_bytes);
-        Ok(Self {
-            state: Arc::new(State { place, layout, stored, chunks, batches: PerProcess::new() }),
-            monitor: None,
-        })
+        let (checked, batches) = (ArcSwapOption::empty(), PerProcess::new());
+        Ok(Self { state: Arc::new(State { place, layout, stored, checked, chunks, batches }), monitor: None })
     }
 
     /// The same array, with `monitor` following the calls made through the new handle.
@@ -125,7 +126,7 @@ impl Array {
     }
 
     /// Reads the metadata again, to see the shape and attributes that other handles have stored.
-    /// Values need no refresh.
+    /// Values need no refresh, unless the array has been overwritten by one of another kind.
     ///
     /// # Errors
     /// If the array is gone, or its metadata is no longer valid.
@@ -174,7 +175,12 @@ impl Array {
     /// Runs one operation on the array as this handle knows it.
     #[inline]
     pub(crate) fn run<T>(&self, writes: bool, work: impl FnOnce(&Call<'_>) -> Result<T>) -> Result<T> {
-        work(&self.call(&self.state.layout.load_full(), writes)?)
+        let layout = self.state.layout.load_full();
+        let call = self.call(&layout, writes)?;
+        if writes {
+            self.require_current(&layout.metadata)?;
+        }
+        work(&call)
     }
 
     #[inline]

@@ -79,6 +79,7 @@ impl Array {
         let locks = place.store.traits().locks();
         let mut rows = 0..0;
         let metadata = node::update_array(&self.place(), |metadata| {
+            self.require_alike(&self.metadata(), metadata)?;
             let (old, shape) = (metadata.clone(), extended(metadata, values, axis)?);
             rows = old.shape()[axis]..shape[axis];
             self.reshape(metadata, &shape)?;

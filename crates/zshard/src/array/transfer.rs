@@ -5,7 +5,7 @@ use ndslice::{Selection, View, ViewMut};
 use zarr_codecs::Heap;
 
 use super::Array;
-use crate::engine::{pages, read, write};
+use crate::engine::{Site, pages, read, write};
 use crate::{Element, Error, Result};
 
 impl Array {
@@ -64,9 +64,11 @@ impl Array {
     fn read_views(&self, requests: &mut [(Selection, ViewMut<'_>)], heap: Option<&Heap>) -> Result<()> {
         let held = self.open_batch().filter(|held| !held.is_empty());
         let layout = self.state.layout.load_full();
-        let call = self.call(&layout, false)?.with_heap(heap)?;
+        let is_held = |site: &Site, slot| held.as_ref().is_some_and(|held| held.has(site, slot));
+        let mut call = self.call(&layout, false)?.with_heap(heap)?;
+        call.is_held = &is_held;
         read::read(&call, &self.state.chunks, requests)?;
-        held.map_or(Ok(()), |held| held.overlay(&call, requests))
+        held.as_ref().map_or(Ok(()), |held| held.overlay(&call, requests))
     }
 
     fn write_views(&self, requests: &[(Selection, View<'_>)], heap: Option<&Heap>) -> Result<()> {
@@ -76,7 +78,7 @@ impl Array {
         let call = self.call(&layout, true)?.with_heap(heap)?;
         match held {
             Some(mut held) => held.write(&call, requests),
-            None => write::write(&call, requests),
+            None => self.require_current(&layout.metadata).and_then(|()| write::write(&call, requests)),
         }
     }
 }

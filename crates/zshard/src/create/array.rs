@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use shard_index::IndexFormat;
-use zarr_codecs::{Codec, DataType, Pipeline};
+use zarr_codecs::{Codec, DataType};
 use zarr_meta::{ArrayMetadata, Attributes, Format, GridAxis, Json, MetadataBuilder};
 
+use super::trial::{chunk_pipeline, try_encoding};
 use super::{invalid, member_format, parse_compressor, shapes, writable_place};
 use crate::node::{self, Place};
 use crate::{Array, Location, Options, Result};
@@ -189,6 +190,9 @@ impl ArrayBuilder {
         options.registry = std::mem::take(&mut options.registry).with_codecs(metadata.codecs());
         // Everything that can refuse the array does so before an old one is deleted.
         let array = Array::assemble(place.clone(), metadata.clone())?;
+        if self.overwrite && self.codecs.is_some() {
+            try_encoding(&metadata).map_err(invalid)?;
+        }
         node::create(&place, metadata.as_document(), self.overwrite)?;
         Ok(array)
     }
@@ -206,7 +210,8 @@ impl ArrayBuilder {
         }
         let description = self.description.clone().shape(&self.shape).format(format);
         let metadata = description.grid(grid).codecs(codecs).build().map_err(invalid)?;
-        check_codecs(&metadata).map_err(invalid)?;
+        // Before what is wrong with the arguments could be blamed on a stored document.
+        chunk_pipeline(&metadata).map_err(invalid)?;
         Ok(metadata)
     }
 
@@ -295,13 +300,4 @@ fn check_divides(chunk: &[u64], grid: &[GridAxis]) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// Reports what is wrong with the arguments as such, before it could be blamed on a stored document.
-fn check_codecs(metadata: &ArrayMetadata) -> zarr_codecs::Result<()> {
-    let rank = metadata.shape().len();
-    let (shard, pipeline) =
-        Pipeline::split(metadata.codecs(), metadata.data_type(), metadata.fill_bytes(), rank)?;
-    let cell = crate::engine::longest_edges(metadata);
-    pipeline.check_shape(shard.as_ref().map_or(&cell, |shard| shard.chunk_shape()))
 }

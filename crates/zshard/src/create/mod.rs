@@ -4,6 +4,7 @@ mod array;
 mod compressor;
 mod group;
 mod shapes;
+mod trial;
 
 pub use array::ArrayBuilder;
 pub(crate) use compressor::parse_compressor;

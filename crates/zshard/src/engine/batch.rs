@@ -28,6 +28,10 @@ impl Held {
         self.shards.is_empty()
     }
 
+    pub(crate) fn has(&self, site: &Site, slot: u32) -> bool {
+        self.shards.get(&site.coords).is_some_and(|chunks| lock(chunks).contains_key(&slot))
+    }
+
     /// Holds `requests`, and stores what it must to stay within the budget.
     pub(crate) fn write(&mut self, call: &Call<'_>, requests: &[(Selection, View<'_>)]) -> Result<()> {
         let plans = call.layout.plans(requests)?;

@@ -29,6 +29,8 @@ pub(crate) struct Call<'a> {
     pub(crate) crew: Crew,
     /// Holds the elements of a variable-length type, which chunks and views only have handles to.
     pub(crate) heap: Option<&'a Heap>,
+    /// Whether an open batch holds a chunk, which a read then does not count as missing.
+    pub(crate) is_held: &'a (dyn Fn(&Site, u32) -> bool + Sync),
     pub(crate) traits: Traits,
     /// Whether the array's shape is kept in the store, where others can change it.
     stored_shape: bool,
@@ -49,7 +51,17 @@ impl<'a> Call<'a> {
         let threads = place.options.threads.map_or_else(cores, NonZeroUsize::get);
         let width = traits.requests().max(if syncs { SYNC_WIDTH } else { 0 });
         let crew = Crew::new(threads, width.min(WAITING_BYTES / layout.chunk_bytes.max(1)), monitor);
-        Self { place, layout, crew, heap: None, traits, stored_shape, syncs, folders: Mutex::default() }
+        Self {
+            place,
+            layout,
+            crew,
+            heap: None,
+            is_held: &|_, _| false,
+            traits,
+            stored_shape,
+            syncs,
+            folders: Mutex::default(),
+        }
     }
 
     /// Readies the call for decoding and encoding, which variable-length types need a heap for.

@@ -1,7 +1,8 @@
 //! The pages of large results. Faulting them in can cost more than decoding does.
 #![allow(unsafe_code)]
 
-use ndslice::ViewMut;
+use ndslice::{Selection, ViewMut};
+use smallvec::SmallVec;
 
 use super::Crew;
 use super::workspace::zeroed;
@@ -19,22 +20,24 @@ pub(crate) fn allocate<T: bytemuck::Pod>(count: usize) -> Result<Vec<T>> {
     Ok(elements)
 }
 
-/// Faults in an output's pages in bulk, which is cheaper than a trap for each. Each thread takes its own
+/// Faults in the outputs' pages in bulk, which is cheaper than a trap for each. Each thread takes its own
 /// share of a large one. Left to the scatter, threads at work on neighbouring chunks would meet on every
 /// page, and the kernel would zero it once for each.
-pub(super) fn prepare(crew: &Crew, view: &mut ViewMut<'_>) -> Result<()> {
+pub(super) fn prepare(crew: &Crew, requests: &mut [(Selection, ViewMut<'_>)]) -> Result<()> {
     const SHARE: usize = 4 * HUGE_PAGE;
-    let Some(bytes) = view.as_dense() else { return Ok(()) };
-    if FEW_PAGES.contains(&bytes.len()) {
-        advise(bytes, Advice::Populate);
-    } else if bytes.len() >= 4 * SHARE && crew.threads() > 1 {
-        let shares: Vec<&[u8]> = bytes[bytes.as_ptr().align_offset(HUGE_PAGE)..].chunks(SHARE).collect();
-        crew.for_each(shares.len(), SHARE, |number| {
-            advise(shares[number], Advice::Populate);
-            Ok(())
-        })?;
+    let mut shares = SmallVec::<[&[u8]; 1]>::new();
+    for bytes in requests.iter_mut().filter_map(|(_, view)| view.as_dense()) {
+        if FEW_PAGES.contains(&bytes.len()) {
+            shares.push(bytes);
+        } else if bytes.len() >= 4 * SHARE && crew.threads() > 1 {
+            shares.extend(bytes[bytes.as_ptr().align_offset(HUGE_PAGE)..].chunks(SHARE));
+        }
     }
-    Ok(())
+    let cost = shares.iter().map(|share| share.len()).max().unwrap_or(0);
+    crew.for_each(shares.len(), cost / 4, |number| {
+        advise(shares[number], Advice::Populate);
+        Ok(())
+    })
 }
 
 enum Advice {

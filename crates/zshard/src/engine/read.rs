@@ -24,7 +24,7 @@ pub(crate) fn read(
     requests: &mut [(Selection, ViewMut<'_>)],
 ) -> Result<()> {
     let plans = call.layout.plans(requests)?;
-    requests.iter_mut().try_for_each(|(_, view)| pages::prepare(&call.crew, view))?;
+    pages::prepare(&call.crew, requests)?;
     let outputs = Outputs::new(requests);
     Tasks::new(call, &plans)?.for_each(|task| redo(&call.crew, || read_shard(call, cache, task, &outputs)))
 }
@@ -52,7 +52,8 @@ fn read_shard(call: &Call<'_>, cache: &ChunkCache, task: &Task<'_>, outputs: &Ou
 
 /// Gives chunks that are not stored the fill value.
 fn fill(call: &Call<'_>, task: &Task<'_>, outputs: &Outputs<'_, '_>, missing: &[Use]) -> Result<()> {
-    if !missing.is_empty() && !call.place.options.read_missing_chunks {
+    let is_held = |used: &Use| (call.is_held)(&task.site, used.slot);
+    if !call.place.options.read_missing_chunks && !missing.iter().all(is_held) {
         return Err(Error::MissingChunk { key: task.site.key.clone() });
     }
     let count = (FILL_BYTES / task.site.chunk_bytes).max(1);

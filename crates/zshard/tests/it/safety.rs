@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{io, thread};
 
 use zshard::inspect::Inspector;
+use zshard::meta::GridAxis;
 use zshard::ndarray::{arr1, s};
 use zshard::store::{FileStore, Operation, Store, Watched};
-use zshard::{Array, Error, Location, Monitor, Options, Selection, WriteMode};
+use zshard::{Array, ArrayBuilder, DataType, Error, Location, Monitor, Options, Selection, WriteMode};
 
 use crate::support::{FILL, Recorded, all, builder, numbered, one, writable};
 
@@ -36,6 +37,55 @@ fn threads_writing_inside_one_chunk_lose_nothing() {
         });
         assert_eq!(all(&open()), numbered(&[64], 0));
     }
+}
+
+#[test]
+fn a_handle_does_not_write_into_the_array_that_replaced_its_own() {
+    let old = builder(&[8], &[4], &[2]);
+    let others = [
+        builder(&[8], &[8], &[2]),
+        builder(&[8], &[4], &[4]),
+        builder(&[8, 1], &[4, 1], &[2, 1]),
+        old.clone().compressor("gzip"),
+        old.clone().fill_value(0),
+        ArrayBuilder::new(&[8], DataType::Float16).shards(&[4]).chunks(&[2]).fill_bytes(&FILL.to_ne_bytes()),
+    ];
+    for other in others {
+        let store = Recorded::new();
+        let array = store.create(&old);
+        array.write(.., &one(1)).unwrap();
+        let batch = array.batch().unwrap();
+        array.write(.., &one(2)).unwrap();
+        store.create(&other.overwrite(true));
+        let refused = [
+            batch.commit(),
+            array.write(.., &one(3)),
+            array.append(&arr1(&[4u16]), 0).map(drop),
+            array.batch().map(drop),
+            array.compact().map(drop),
+        ];
+        for outcome in refused {
+            assert!(outcome.unwrap_err().to_string().contains("has been replaced"));
+        }
+        assert_eq!(store.chunk_keys(), [""; 0]);
+        array.refresh().unwrap();
+        assert_eq!(array.compact().unwrap(), 0);
+    }
+}
+
+#[test]
+fn a_handle_writes_on_after_a_resize_but_not_after_a_deletion() {
+    let store = Recorded::new();
+    let grid = vec![GridAxis::from_edges([2, 6])];
+    let array = store.create(&ArrayBuilder::new(&[8], DataType::UInt16).grid(grid));
+    for length in [30, 8] {
+        store.open(&writable()).resize(&[length]).unwrap();
+        array.write(.., &numbered(&[8], length as u16)).unwrap();
+        assert_eq!(all(&array), numbered(&[8], length as u16));
+    }
+    store.store.delete_prefix("").unwrap();
+    assert!(matches!(array.write(.., &one(1)), Err(Error::NotFound { .. })));
+    assert_eq!(store.chunk_keys(), [""; 0]);
 }
 
 #[test]

@@ -1,0 +1,54 @@
+//! Keeps a handle from writing into an array that has been deleted or replaced.
+
+use std::sync::Arc;
+
+use zarr_meta::{ArrayMetadata, GridAxis};
+
+use super::{Array, State};
+use crate::{Error, Result, node};
+
+impl Array {
+    /// Checks that the stored array takes chunks as `known` describes them. Its metadata is read only if that has
+    /// changed since the last check. On an object store, asking would add a request to every write.
+    pub(super) fn require_current(&self, known: &ArrayMetadata) -> Result<()> {
+        let State { place, stored, checked, .. } = &*self.state;
+        if !stored || !place.store.traits().locks() {
+            return Ok(());
+        }
+        let version = place.store.open(&node::array_key(place, known))?.and_then(|object| object.version());
+        if version.is_none() || version.as_ref() != checked.load().as_deref() {
+            self.require_alike(known, &node::load_array(place)?)?;
+            checked.store(version.map(Arc::new));
+        }
+        Ok(())
+    }
+
+    /// Refuses a `stored` array that differs from the `known` one in more than its shape and attributes.
+    pub(super) fn require_alike(&self, known: &ArrayMetadata, stored: &ArrayMetadata) -> Result<()> {
+        if alike(known, stored) {
+            return Ok(());
+        }
+        Err(Error::InvalidArgument(format!(
+            "{} has been replaced by an array with another type, fill value, chunks or codecs: \
+             refresh this handle, or open the array again",
+            self.location()
+        )))
+    }
+}
+
+fn alike(a: &ArrayMetadata, b: &ArrayMetadata) -> bool {
+    let first_key = |metadata: &ArrayMetadata| {
+        let mut key = String::new();
+        metadata.write_chunk_key(&vec![0; metadata.shape().len()], &mut key);
+        key
+    };
+    (a.data_type(), a.fill_bytes(), a.codecs()) == (b.data_type(), b.fill_bytes(), b.codecs())
+        && (a.shape().len(), first_key(a)) == (b.shape().len(), first_key(b))
+        && a.grid().iter().zip(b.grid()).all(|(a, b)| one_extends_other(a, b))
+}
+
+/// A resize only adds cells at the end of an axis, or takes them off.
+fn one_extends_other(a: &GridAxis, b: &GridAxis) -> bool {
+    let mut runs = a.runs().iter().zip(b.runs());
+    runs.next_back().is_none_or(|(a, b)| a.0 == b.0) && runs.all(|(a, b)| a == b)
+}
