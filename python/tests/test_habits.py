@@ -1,14 +1,17 @@
 """What users of NumPy, h5py and zarr-python type by habit gives their result, or a clear error."""
 
+import datetime
 import operator
 import weakref
 from pathlib import Path
 
+import dask.array as da
 import numcodecs
 import numpy as np
 import pytest
 import zarr
-from support import assert_same, files
+from command import run
+from support import assert_same, files, open_tensorstore
 
 import zshard
 
@@ -20,6 +23,15 @@ def test_a_comparison_is_a_mask(name):
         array, mask = zshard.create(data=values), compare(values, np.asarray(other))
         array[compare(array, other)] = 9
         assert_same(array[...], np.where(mask, 9, values))
+
+
+def test_dates_sequences_and_other_libraries_arrays_are_compared_by_element():
+    dates = zshard.create(data=np.array(["2020", "2021"], "M8[s]"))
+    assert (dates != datetime.datetime(2020, 1, 1)).tolist() == [False, True]
+    numbers = zshard.create(data=[1, np.nan])
+    for other in (numbers, (1, 2), range(1, 3), zarr.create_array({}, data=np.ones(2))):
+        assert (numbers != other).tolist() == [False, True]
+    assert isinstance(numbers != da.ones(2), da.Array)
 
 
 def test_a_handle_is_a_key_and_is_not_read_to_compare_it_with_a_marker():
@@ -62,6 +74,19 @@ def test_a_handle_writes_on_after_zarr_has_rewritten_the_metadata(path, zarr_for
     theirs.resize(6)
     array[...] = values
     assert theirs[:4].tolist() == values.tolist()
+
+
+@pytest.mark.filterwarnings("ignore::zarr.errors.ZarrUserWarning")
+def test_settings_that_other_libraries_respell_do_not_make_it_another_array(path):
+    blosc = {"name": "blosc", "configuration": {"cname": "lz4", "clevel": 1, "shuffle": "noshuffle"}}
+    array = zshard.create_group(path).create_array("x", 4, "float32", compressor=blosc, fill_value=-np.nan)
+    zarr.consolidate_metadata(path)
+    run("verify", path)
+    open_tensorstore(path / "x").resize(exclusive_max=[6]).result()
+    array[0] = 1
+    zarr.open_array(path / "x", mode="r+").attrs["k"] = 1
+    array[1] = 2
+    assert zarr.open_array(path / "x")[:2].tolist() == [1, 2]
 
 
 def test_codecs_that_cannot_write_replace_nothing(path):

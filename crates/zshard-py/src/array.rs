@@ -295,11 +295,9 @@ impl Array {
         op: CompareOp,
     ) -> PyResult<Bound<'py, PyAny>> {
         let py = this.py();
-        // Weak dictionaries compare a key with itself, and a test against a marker must not read the array.
-        let has_values = other.is_instance_of::<Self>()
-            || other.is_instance_of::<PyList>()
-            || py.import("numpy")?.call_method1("isscalar", (other,))?.is_truthy()?;
-        if this.is(other) || !has_values {
+        // A weak dictionary asks whether a key equals itself.
+        let is_key = this.is(other) && matches!(op, CompareOp::Eq);
+        if is_key || !py.import("zshard._compare")?.call_method1("has_values", (other,))?.is_truthy()? {
             return Ok(py.NotImplemented().into_bound(py));
         }
         buffer::as_array(this)?.rich_compare(other, op)

@@ -1,5 +1,6 @@
 //! The one description of an array that both formats are lowered to.
 
+mod alike;
 mod builder;
 mod compare;
 mod v2;

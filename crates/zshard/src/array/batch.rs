@@ -35,8 +35,6 @@ impl Array {
     /// If the array is read-only.
     pub fn batch(&self) -> Result<Batch> {
         self.state.place.require_writable()?;
-        // For the chunks that are stored early.
-        self.require_current(&self.metadata())?;
         self.batches().open.fetch_add(1, SeqCst);
         Ok(Batch { array: Some(self.clone()) })
     }

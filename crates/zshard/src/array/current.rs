@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use zarr_meta::{ArrayMetadata, GridAxis};
+use zarr_meta::ArrayMetadata;
 
 use super::{Array, State};
 use crate::{Error, Result, node};
@@ -25,7 +25,7 @@ impl Array {
 
     /// Refuses a `stored` array that differs from the `known` one in more than its shape and attributes.
     pub(super) fn require_alike(&self, known: &ArrayMetadata, stored: &ArrayMetadata) -> Result<()> {
-        if alike(known, stored) {
+        if known.stores_like(stored) {
             return Ok(());
         }
         Err(Error::InvalidArgument(format!(
@@ -34,21 +34,4 @@ impl Array {
             self.location()
         )))
     }
-}
-
-fn alike(a: &ArrayMetadata, b: &ArrayMetadata) -> bool {
-    let first_key = |metadata: &ArrayMetadata| {
-        let mut key = String::new();
-        metadata.write_chunk_key(&vec![0; metadata.shape().len()], &mut key);
-        key
-    };
-    (a.data_type(), a.fill_bytes(), a.codecs()) == (b.data_type(), b.fill_bytes(), b.codecs())
-        && (a.shape().len(), first_key(a)) == (b.shape().len(), first_key(b))
-        && a.grid().iter().zip(b.grid()).all(|(a, b)| one_extends_other(a, b))
-}
-
-/// A resize only adds cells at the end of an axis, or takes them off.
-fn one_extends_other(a: &GridAxis, b: &GridAxis) -> bool {
-    let mut runs = a.runs().iter().zip(b.runs());
-    runs.next_back().is_none_or(|(a, b)| a.0 == b.0) && runs.all(|(a, b)| a == b)
 }

@@ -27,6 +27,7 @@ impl Array {
         self.store_held(&mut held)?;
         let mut before = Vec::new();
         let mut metadata = node::update_array(&self.place(), |metadata| {
+            self.require_alike(&self.metadata(), metadata)?;
             let old = metadata.clone();
             self.reshape(metadata, shape)?;
             before = old.shape().to_vec();

@@ -76,9 +76,10 @@ impl Array {
         let held = if heap.is_none() { self.open_batch() } else { None };
         let layout = self.state.layout.load_full();
         let call = self.call(&layout, true)?.with_heap(heap)?;
+        let may_store = || self.require_current(&layout.metadata);
         match held {
-            Some(mut held) => held.write(&call, requests),
-            None => self.require_current(&layout.metadata).and_then(|()| write::write(&call, requests)),
+            Some(mut held) => held.write(&call, requests, &may_store),
+            None => may_store().and_then(|()| write::write(&call, requests)),
         }
     }
 }

@@ -32,8 +32,13 @@ impl Held {
         self.shards.get(&site.coords).is_some_and(|chunks| lock(chunks).contains_key(&slot))
     }
 
-    /// Holds `requests`, and stores what it must to stay within the budget.
-    pub(crate) fn write(&mut self, call: &Call<'_>, requests: &[(Selection, View<'_>)]) -> Result<()> {
+    /// Holds `requests`, and stores what it must to stay within the budget, unless `may_store` refuses.
+    pub(crate) fn write(
+        &mut self,
+        call: &Call<'_>,
+        requests: &[(Selection, View<'_>)],
+        may_store: &dyn Fn() -> Result<()>,
+    ) -> Result<()> {
         let plans = call.layout.plans(requests)?;
         let tasks = Tasks::new(call, &plans)?;
         // A wave of chunks may add a quarter of the budget, and begins with that much free.
@@ -48,12 +53,12 @@ impl Held {
                 wave.chunks.push((wave.tasks.len() - 1, uses.into()));
                 if wave.chunks.len() == most {
                     self.take(call, requests, &mut wave)?;
-                    self.shrink_to(call, budget / 4 * 3)?;
+                    self.shrink_to(call, budget / 4 * 3, may_store)?;
                 }
             }
         }
         self.take(call, requests, &mut wave)?;
-        self.shrink_to(call, budget / 4 * 3)
+        self.shrink_to(call, budget / 4 * 3, may_store)
     }
 
     /// Empties `wave` into the held chunks, but for its last task, which may have more.
@@ -100,13 +105,14 @@ impl Held {
     }
 
     /// Stores chunks until at most `bytes` are held, first those for which that costs nothing later.
-    fn shrink_to(&mut self, call: &Call<'_>, bytes: usize) -> Result<()> {
+    fn shrink_to(&mut self, call: &Call<'_>, bytes: usize, may_store: &dyn Fn() -> Result<()>) -> Result<()> {
         let stages: [&Choice; 3] =
             [&|complete, _| complete, &|_, pending| pending.cover != Cover::Part, &|_, _| true];
         // After an early write there is room for a while, so that shards are not rewritten each call.
         let mut limit = bytes;
         for stage in stages {
             if *self.bytes.get_mut() > limit {
+                may_store()?;
                 self.store_chosen(call, stage)?;
                 limit = bytes / 3 * 2;
             }

@@ -5,7 +5,7 @@ use zarr_meta::{Consolidated, Document, NodeKind, Summary};
 use super::Inspector;
 use super::damage::{Damage, cause};
 use crate::bulk::chunks::{Cells, Chunks};
-use crate::node::{self, MAX_DEPTH, Members};
+use crate::node::{self, MAX_DEPTH, Members, Place};
 use crate::{Error, Result};
 
 pub(super) struct Walk<'a> {
@@ -97,22 +97,30 @@ impl<'a> Walk<'a> {
 
     /// A member that readers of `copy` would misread, because it is gone or has another layout.
     fn stale_member(&self, path: &str, copy: &Consolidated) -> Option<String> {
-        for member in copy.paths() {
-            let Ok(place) = self.inspector.source.place(&join(path, member)) else { continue };
-            // Not the documents themselves: zarr-python spells the copy in its own way.
-            let layout = |document: Document| {
-                let Summary { shape, data_type, chunk_shape, shard_shape, codecs, .. } = document.summary();
-                let fill = node::lower(&place, document).ok().map(|array| array.fill_bytes().to_vec());
-                (shape, data_type, chunk_shape, shard_shape, codecs, fill)
-            };
+        let is_stale = |member: &&str| {
             // A document that cannot be read is reported by itself.
-            let stored = node::read(&place);
-            if stored.is_ok_and(|stored| stored.map(layout) != copy.get(member).ok().flatten().map(layout)) {
-                return Some(member.to_owned());
+            let Ok(place) = self.inspector.source.place(&join(path, member)) else { return false };
+            match (node::read(&place), copy.get(member).ok().flatten()) {
+                (Err(_), _) | (Ok(None), None) => false,
+                (Ok(Some(stored)), Some(copied)) => !agree(&place, [stored, copied]),
+                _ => true,
             }
-        }
-        None
+        };
+        copy.paths().into_iter().find(is_stale).map(str::to_owned)
     }
+}
+
+/// Whether two documents for the node at `place` have it read the same, as far as they can be understood.
+fn agree(place: &Place, documents: [Document; 2]) -> bool {
+    let [a, b] = documents.each_ref().map(|document| {
+        let Summary { shape, data_type, chunk_shape, shard_shape, .. } = document.summary();
+        (shape, data_type, chunk_shape, shard_shape)
+    });
+    a == b
+        && match documents.map(|document| node::lower(place, document)) {
+            [Ok(a), Ok(b)] => a.stores_like(&b),
+            _ => true,
+        }
 }
 
 fn join(path: &str, name: &str) -> String {

@@ -56,12 +56,15 @@ fn a_handle_does_not_write_into_the_array_that_replaced_its_own() {
         array.write(.., &one(1)).unwrap();
         let batch = array.batch().unwrap();
         array.write(.., &one(2)).unwrap();
+        let early = store.open(&writable().batch_bytes(1));
+        let _open = early.batch().unwrap();
         store.create(&other.overwrite(true));
         let refused = [
             batch.commit(),
             array.write(.., &one(3)),
             array.append(&arr1(&[4u16]), 0).map(drop),
-            array.batch().map(drop),
+            array.resize(&[2]),
+            early.write(.., &one(5)),
             array.compact().map(drop),
         ];
         for outcome in refused {

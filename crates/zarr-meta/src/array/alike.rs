@@ -1,0 +1,62 @@
+//! Whether two descriptions stand for the same stored chunks.
+
+use std::mem::discriminant;
+
+use zarr_codecs::{Codec, DataType};
+
+use crate::{ArrayMetadata, GridAxis, fill};
+
+impl ArrayMetadata {
+    /// Whether each reads what the other writes, whatever their shapes. It overlooks what libraries change when
+    /// they rewrite a document: the payload of a NaN, and settings that only an encoder needs.
+    #[doc(hidden)]
+    pub fn stores_like(&self, other: &Self) -> bool {
+        let (a, b) = (&self.layout, &other.layout);
+        (&a.data_type, a.keys, a.grid.len()) == (&b.data_type, b.keys, b.grid.len())
+            && a.grid.iter().zip(&b.grid).all(|(a, b)| one_extends_other(a, b))
+            && same_fill(&a.fill, &b.fill, &a.data_type)
+            && decode_alike(&a.codecs, &b.codecs)
+    }
+}
+
+/// A resize only adds cells at the end of an axis, or takes them off.
+fn one_extends_other(a: &GridAxis, b: &GridAxis) -> bool {
+    let mut runs = a.runs().iter().zip(b.runs());
+    runs.next_back().is_none_or(|(a, b)| a.0 == b.0) && runs.all(|(a, b)| a == b)
+}
+
+fn same_fill(a: &[u8], b: &[u8], data_type: &DataType) -> bool {
+    use DataType as T;
+    match data_type {
+        T::Float16 | T::BFloat16 | T::Float32 | T::Float64 => {
+            a == b || [a, b].iter().all(|value| fill::float_value(value, data_type).is_nan())
+        }
+        T::Complex64 | T::Complex128 => {
+            let mut parts = a.chunks(a.len() / 2).zip(b.chunks(b.len() / 2));
+            parts.all(|(a, b)| same_fill(a, b, &fill::component(data_type)))
+        }
+        _ => a == b,
+    }
+}
+
+fn decode_alike(a: &[Codec], b: &[Codec]) -> bool {
+    use Codec as C;
+    let alike = |(a, b): (&C, &C)| match (a, b) {
+        (
+            C::Sharding { chunk_shape, codecs, index },
+            C::Sharding { chunk_shape: other_shape, codecs: other_codecs, index: other_index },
+        ) => (chunk_shape, index) == (other_shape, other_index) && decode_alike(codecs, other_codecs),
+        // Their streams describe themselves.
+        (
+            C::Zstd { .. }
+            | C::Gzip { .. }
+            | C::Zlib { .. }
+            | C::Blosc { .. }
+            | C::Lz4 { .. }
+            | C::Bz2 { .. },
+            _,
+        ) => discriminant(a) == discriminant(b),
+        _ => a == b,
+    };
+    a.len() == b.len() && a.iter().zip(b).all(alike)
+}
