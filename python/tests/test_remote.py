@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import pickle
+import shutil
 import sys
 import uuid
 import zipfile
@@ -30,6 +31,7 @@ from remote_servers import (
 from support import PROCESSES, assert_same, noise, numbered, race, run_python
 
 import zshard
+from zshard._native import run_command
 
 VOLUME = noise((64, 64, 64), "uint16")
 LAYOUT = {"chunks": (8, 8, 8), "shards": (32, 32, 32)}
@@ -314,6 +316,77 @@ def test_secrets_are_never_shown(s3, tmp_path):
             zshard.open(url.format("b"))
     shown += [repr(a), str(a.location), *(repr(error.value) for error in (unknown, refused, missing))]
     assert not [text for text in shown if SECRET in text or KEY in text]
+
+
+@pytest.mark.parametrize("password", [f"{SECRET}/{SECRET}", f"{SECRET}?{SECRET}"])
+def test_a_password_that_is_not_escaped_is_not_shown(password):
+    with pytest.raises(ValueError, match="not a valid URL") as refused:
+        zshard.open(f"http://user:{password}@127.0.0.1:1/a")
+    assert SECRET not in str(refused.value)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [["{url}"], ["info", "a", "{url}"], ["info", "a", "--storage-option", f"secret:{SECRET}"]],
+)
+def test_the_command_does_not_quote_a_secret_in_a_wrong_call(arguments, capfd):
+    url = f"http://user:{SECRET}@127.0.0.1:1/a?sig={SECRET}"
+    assert run_command(["zshard", *(argument.format(url=url) for argument in arguments)]) == 2
+    message = capfd.readouterr().err
+    assert "error" in message
+    assert SECRET not in message
+
+
+@pytest.mark.parametrize("name", ["key", "token"])
+def test_a_no_break_space_in_a_credential_is_named(s3, name):
+    with pytest.raises(ValueError, match="holds a character"):
+        s3.open(**{name: "pasted\xa0"})
+
+
+def test_folder_markers_that_outlive_an_array_do_not_block_its_name(s3, endpoint):
+    s3.create(data=VOLUME, **LAYOUT)
+    upload(endpoint, s3.folder, {"c/": b"", "c/0/": b""})
+    for _ in range(2):
+        assert s3.create(data=[1, 2], overwrite=True)[...].tolist() == [1, 2]
+    s3_client(endpoint).delete_object(Bucket=BUCKET, Key=f"{s3.folder}/zarr.json")
+    with pytest.raises(FileExistsError):
+        s3.create(data=[3])
+    s3_client(endpoint).delete_object(Bucket=BUCKET, Key=f"{s3.folder}/c/0")
+    assert s3.create(data=[3])[0] == 3
+
+
+@pytest.mark.parametrize("name", ["a?b", "a.zip"])
+def test_a_member_that_no_url_names_is_not_pickled_as_another(s3, name):
+    member = zshard.create_group(s3.url, storage_options=s3.options).create_array(name, data=[1])
+    assert (member.location, member[0]) == (f"{s3.url}/{name}", 1)
+    with pytest.raises(TypeError, match="cannot pickle"):
+        pickle.dumps(member)
+
+
+def test_a_fragment_does_not_swallow_the_name_of_a_member(tmp_path):
+    zshard.create_group(tmp_path).create_array("a", data=[1])
+    with serve_folder(tmp_path, ranges=True) as server:
+        assert pickle.loads(pickle.dumps(zshard.open(f"{server.url}/#top")["a"]))[0] == 1
+
+
+def test_a_url_in_a_path_object_is_not_taken_for_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(TypeError, match="a URL must be a str"):
+        zshard.create(Path("http://127.0.0.1:1/a"), data=[1])
+
+
+def test_a_zipped_folder_is_found_on_a_server_that_refuses_head(tmp_path):
+    zshard.create(tmp_path / "a.zarr", data=[1, 2])
+    shutil.make_archive(tmp_path / "top", "zip", tmp_path, "a.zarr")
+
+    class Signed(RangedFiles):
+        def do_HEAD(self):
+            self.send_error(403)
+
+    with Server(lambda *arguments: Signed(*arguments, directory=tmp_path)) as server:
+        with pytest.raises(FileNotFoundError, match=r'holds the folder "a\.zarr/"'):
+            zshard.open(f"{server.url}/top.zip?sig=1")
+        assert zshard.open(f"{server.url}/top.zip/a.zarr?sig=1")[...].tolist() == [1, 2]
 
 
 @pytest.mark.parametrize("ranges", [True, False])

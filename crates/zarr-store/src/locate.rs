@@ -36,9 +36,12 @@ pub fn redact(location: &str) -> String {
     // A mistyped scheme counts too, since the error will print it.
     let url = location.split_once("://").filter(|(scheme, _)| !scheme.contains('/'));
     let Some((scheme, rest)) = url else { return location.to_owned() };
-    let rest = &rest[..rest.find('?').filter(|_| scheme != "file").unwrap_or(rest.len())];
-    let host_end = rest.find('/').unwrap_or(rest.len());
-    format!("{scheme}://{}", &rest[rest[..host_end].rfind('@').map_or(0, |at| at + 1)..])
+    let authority = rest.split(['/', '?']).next().unwrap_or_default();
+    // What is no port begins a password that holds a '/' or a '?' unescaped.
+    let port = authority.rsplit(['@', ']']).next().and_then(|host| host.split_once(':'));
+    let with_user = if port.is_some_and(|(_, port)| port.parse::<u16>().is_err()) { rest } else { authority };
+    let rest = &rest[with_user.rfind('@').map_or(0, |at| at + 1)..];
+    format!("{scheme}://{}", &rest[..rest.find('?').filter(|_| scheme != "file").unwrap_or(rest.len())])
 }
 
 /// The file or folder on this machine that `location` names, unless it is remote or not valid.

@@ -12,6 +12,7 @@ use std::ffi::OsString;
 use std::io::{self, ErrorKind, Write};
 
 use clap::Parser;
+use clap::error::{ContextKind, ContextValue};
 use zshard::Json;
 
 use crate::args::Args;
@@ -24,7 +25,8 @@ use crate::failure::Failure;
 pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
     let args = match Args::try_parse_from(args) {
         Ok(args) => args,
-        Err(error) => {
+        Err(mut error) => {
+            hide_secrets(&mut error);
             _ = error.print();
             return if error.use_stderr() { 2 } else { 0 };
         }
@@ -35,6 +37,19 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
         Err(failure) => {
             failure.print(args.common.json);
             failure.status
+        }
+    }
+}
+
+/// clap quotes the argument that it refuses.
+fn hide_secrets(error: &mut clap::Error) {
+    let option = error.get(ContextKind::InvalidArg).map(ToString::to_string);
+    let is_setting = option.is_some_and(|option| option.contains("storage-option"));
+    for kind in [ContextKind::InvalidArg, ContextKind::InvalidSubcommand, ContextKind::InvalidValue] {
+        if let Some(ContextValue::String(text)) = error.get(kind) {
+            let is_secret = is_setting && kind == ContextKind::InvalidValue && !text.is_empty();
+            let shown = if is_secret { "***".to_owned() } else { zshard::store::redact(text) };
+            error.insert(kind, ContextValue::String(shown));
         }
     }
 }

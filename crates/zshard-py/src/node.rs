@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 use zshard::{Error, GroupBuilder, Location, Node};
@@ -18,8 +19,17 @@ pub(crate) fn location(value: &Bound<'_, PyAny>) -> PyResult<Location> {
     let path = os.getattr("path")?.call_method1("expanduser", (os.call_method1("fsdecode", (value,))?,))?;
     match path.extract::<&str>() {
         Ok(text) if value.is_instance_of::<PyString>() => Ok(text.into()),
+        Ok(text) if is_collapsed_url(text) => {
+            Err(PyTypeError::new_err("a URL must be a str: a Path drops one of its slashes"))
+        }
         _ => Ok(path.extract::<PathBuf>()?.into()),
     }
+}
+
+fn is_collapsed_url(path: &str) -> bool {
+    path.split_once(":/").is_some_and(|(scheme, rest)| {
+        ["s3", "gs", "az", "http", "https", "file"].contains(&scheme) && !rest.starts_with('/')
+    })
 }
 
 fn new_location(value: Option<&Bound<'_, PyAny>>) -> PyResult<Location> {

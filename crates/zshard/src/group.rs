@@ -91,7 +91,7 @@ impl Group {
     }
 
     /// Changes the stored attributes, losing no change that another writer makes at the same time.
-    /// `edit` may be called more than once.
+    /// `edit` may be called more than once. It runs under locks, so it must not change the group or its members.
     pub fn update_attributes(&self, edit: impl FnMut(&mut Attributes)) -> Result<()> {
         node::update_attributes(&self.place, edit)
     }

@@ -54,6 +54,15 @@ impl Location {
         }
     }
 
+    /// Whether [`join`](Self::join) can spell `path`. In a remote location `x.zip` is an archive, and in that of a
+    /// bucket nothing escapes a `?`.
+    pub(crate) fn can_spell(&self, path: &str) -> bool {
+        let Repr::Text(text) = &self.0 else { return true };
+        let is_archive = |path: &str| path.split('/').any(|name| name.to_ascii_lowercase().ends_with(".zip"));
+        scheme(text).is_none_or(|scheme| scheme.eq_ignore_ascii_case("file"))
+            || ((is_escaped(text) || !path.contains('?')) && !is_archive(path))
+    }
+
     /// The absolute path or the URL that opens the same node in another process, secrets included.
     /// `None` inside a [`Store`] that was passed in.
     pub fn url(&self) -> Option<String> {
@@ -118,7 +127,8 @@ fn is_escaped(text: &str) -> bool {
 
 fn split_query(text: &str) -> (&str, &str) {
     let has_query = scheme(text).is_some_and(|scheme| !scheme.eq_ignore_ascii_case("file"));
-    text.split_at(text.find('?').filter(|_| has_query).unwrap_or(text.len()))
+    let starts_query = |character| character == '?' || (character == '#' && is_escaped(text));
+    text.split_at(text.find(starts_query).filter(|_| has_query).unwrap_or(text.len()))
 }
 
 /// The path without a trailing slash, or the name of a metadata file.

@@ -12,7 +12,8 @@ impl Monitor {
     /// `report` gets the bytes of chunks decoded or encoded since its last call, often 0.
     ///
     /// Any worker thread may call it. The thread that made the call does so between its steps and
-    /// while it waits for the others. `Break` ends the call with [`Error::Cancelled`].
+    /// while it waits for the others. `Break` ends the call with [`Error::Cancelled`]. It may run
+    /// under locks, so it must not use the array.
     pub fn new(report: impl Fn(u64) -> ControlFlow<()> + Send + Sync + 'static) -> Self {
         Self(Arc::new(report))
     }

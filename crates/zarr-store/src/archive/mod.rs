@@ -16,7 +16,7 @@ use self::entry::{Entry, EntryObject, Inflated};
 use self::reader::Reader;
 pub use self::writer::write_zip;
 use crate::key::{check_key, check_prefix};
-use crate::{Error, Object, PerProcess, Result, Store, Traits, Update, Version};
+use crate::{Error, Hint, Object, PerProcess, Result, Store, Traits, Update, Version};
 
 /// A read-only store inside a zip archive.
 ///
@@ -41,7 +41,9 @@ impl ZipStore {
     pub fn new(store: &dyn Store, key: &str, prefix: &str) -> Result<Self> {
         check_prefix(prefix)?;
         let name = format!("{}/{key}", store.location().trim_end_matches('/'));
-        let archive = store.open(key)?.map(|object| Archive::read(object, &name)).transpose()?;
+        // A byte, because a URL that was signed for reading refuses a request for the headers alone.
+        let object = store.open_with(key, Hint::Head(1))?;
+        let archive = object.map(|object| Archive::read(object, &name)).transpose()?;
         Ok(Self {
             archive: archive.map(Arc::new),
             prefix: prefix.to_owned(),

@@ -231,7 +231,9 @@ impl Settings {
     fn complete(&mut self) -> Result<()> {
         for (name, value) in &self.library {
             let is_document = name.ends_with("service_account_key") || name.ends_with("certificate");
+            let is_in_header = name.ends_with("token") || name.ends_with("access_key_id");
             if (!is_document && value.contains(char::is_control))
+                || (is_in_header && !value.is_ascii())
                 || (name.ends_with("region") && !is_name(value))
             {
                 return Err(Error::Invalid(format!(

@@ -136,7 +136,7 @@ impl Array {
     }
 
     /// Changes the stored attributes. `edit` sees what other writers have stored, and may be run
-    /// again if one gets in between.
+    /// again if one gets in between. It runs under locks, so it must not use the array.
     ///
     /// # Errors
     /// If the array is read-only, or the store fails.
@@ -204,6 +204,9 @@ impl Array {
             );
         if !same_chunks {
             self.store_held(held)?;
+        }
+        if !old.stores_like(&metadata) {
+            self.state.chunks.clear();
         }
         self.state.layout.store(Arc::new(compile(&self.state.place, metadata)?));
         Ok(())

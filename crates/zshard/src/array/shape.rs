@@ -47,7 +47,8 @@ impl Array {
     ///
     /// # Errors
     /// If the array is read-only, the values do not fit it, or the store fails. The shape and the
-    /// values then are as before.
+    /// values then are as before, unless the error says that the change is stored and only
+    /// consolidated metadata is out of date.
     pub fn append<T: Element, D: Dimension>(
         &self,
         values: &ArrayRef<T, D>,
@@ -79,7 +80,7 @@ impl Array {
         // Without locks, only storing the shape can claim the rows, so there it comes first.
         let locks = place.store.traits().locks();
         let mut rows = 0..0;
-        let metadata = node::update_array(&self.place(), |metadata| {
+        let metadata = node::update_array_alone(&self.place(), |metadata| {
             self.require_alike(&self.metadata(), metadata)?;
             let (old, shape) = (metadata.clone(), extended(metadata, values, axis)?);
             rows = old.shape()[axis]..shape[axis];
@@ -93,8 +94,9 @@ impl Array {
         if !locks {
             fill(&metadata, &rows).inspect_err(|_| _ = self.give_back(axis, &rows))?;
         }
+        let format = metadata.format();
         self.adopt(&mut held, metadata)?;
-        Ok(rows)
+        node::node_edited(place, format).map(|()| rows)
     }
 
     /// Takes claimed rows off the shape again, unless another append has followed them.

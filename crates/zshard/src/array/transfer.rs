@@ -1,11 +1,13 @@
 //! Reading and writing values.
 
+use std::sync::{Arc, MutexGuard};
+
 use ndarray::{ArrayD, ArrayRef, Dimension};
 use ndslice::{Selection, View, ViewMut};
 use zarr_codecs::Heap;
 
 use super::Array;
-use crate::engine::{Site, pages, read, write};
+use crate::engine::{Held, Layout, Site, pages, read, write};
 use crate::{Element, Error, Result};
 
 impl Array {
@@ -14,13 +16,14 @@ impl Array {
     /// # Errors
     /// If the selection or `T` does not fit the array, or stored data is damaged or out of reach.
     pub fn read<T: Element>(&self, selection: impl Into<Selection>) -> Result<ArrayD<T>> {
-        let (selection, metadata) = (selection.into(), self.metadata());
+        let (selection, snapshot) = (selection.into(), self.snapshot());
+        let metadata = &snapshot.layout.metadata;
         let shape = in_memory(&selection.shape(metadata.shape())?)?;
-        let heap = crate::element::heap_for::<T>(&metadata)?;
+        let heap = crate::element::heap_for::<T>(metadata)?;
         let count = shape.iter().try_fold(1usize, |count, &length| count.checked_mul(length));
         let mut stored = pages::allocate::<T::Stored>(count.unwrap_or(usize::MAX))?;
         let view = ViewMut::new(bytemuck::cast_slice_mut(&mut stored), size_of::<T::Stored>(), &shape)?;
-        self.read_views(&mut [(selection, view)], heap.as_ref())?;
+        self.read_views(snapshot, &mut [(selection, view)], heap.as_ref())?;
         ArrayD::from_shape_vec(shape, T::from_stored(stored, heap.as_ref())?)
             .map_err(|error| Error::OutOfMemory(error.to_string()))
     }
@@ -35,11 +38,12 @@ impl Array {
         selection: impl Into<Selection>,
         values: &ArrayRef<T, D>,
     ) -> Result<()> {
-        let (selection, metadata) = (selection.into(), self.metadata());
+        let (selection, snapshot) = (selection.into(), self.snapshot());
+        let metadata = &snapshot.layout.metadata;
         let shape = in_memory(&selection.shape(metadata.shape())?)?;
-        let heap = crate::element::heap_for::<T>(&metadata)?;
+        let heap = crate::element::heap_for::<T>(metadata)?;
         T::with_view(values, heap.as_ref(), |view| {
-            self.write_views(&[(selection, view.broadcast(&shape)?)], heap.as_ref())
+            self.write_views(snapshot, &[(selection, view.broadcast(&shape)?)], heap.as_ref())
         })
     }
 
@@ -50,7 +54,7 @@ impl Array {
     /// As [`read`](Self::read), and for variable-length types. The views then hold anything.
     #[inline]
     pub fn read_into(&self, requests: &mut [(Selection, ViewMut<'_>)]) -> Result<()> {
-        self.read_views(requests, None)
+        self.read_views(self.snapshot(), requests, None)
     }
 
     /// Writes each view to its selection, the later over the earlier, and each shard once.
@@ -58,30 +62,51 @@ impl Array {
     /// # Errors
     /// As [`write`](Self::write), and for variable-length types.
     pub fn write_from(&self, requests: &[(Selection, View<'_>)]) -> Result<()> {
-        self.write_views(requests, None)
+        self.write_views(self.snapshot(), requests, None)
     }
 
-    fn read_views(&self, requests: &mut [(Selection, ViewMut<'_>)], heap: Option<&Heap>) -> Result<()> {
-        let held = self.open_batch().filter(|held| !held.is_empty());
-        let layout = self.state.layout.load_full();
+    #[inline]
+    fn snapshot(&self) -> Snapshot<'_> {
+        let held = self.open_batch();
+        Snapshot { held, layout: self.state.layout.load_full() }
+    }
+
+    fn read_views(
+        &self,
+        snapshot: Snapshot<'_>,
+        requests: &mut [(Selection, ViewMut<'_>)],
+        heap: Option<&Heap>,
+    ) -> Result<()> {
+        let held = snapshot.held.filter(|held| !held.is_empty());
         let is_held = |site: &Site, slot| held.as_ref().is_some_and(|held| held.has(site, slot));
-        let mut call = self.call(&layout, false)?.with_heap(heap)?;
+        let mut call = self.call(&snapshot.layout, false)?.with_heap(heap)?;
         call.is_held = &is_held;
         read::read(&call, &self.state.chunks, requests)?;
         held.as_ref().map_or(Ok(()), |held| held.overlay(&call, requests))
     }
 
-    fn write_views(&self, requests: &[(Selection, View<'_>)], heap: Option<&Heap>) -> Result<()> {
-        // Handles on variable-length elements mean nothing after their call, so they are not held.
-        let held = if heap.is_none() { self.open_batch() } else { None };
-        let layout = self.state.layout.load_full();
+    fn write_views(
+        &self,
+        snapshot: Snapshot<'_>,
+        requests: &[(Selection, View<'_>)],
+        heap: Option<&Heap>,
+    ) -> Result<()> {
+        let Snapshot { held, layout } = snapshot;
         let call = self.call(&layout, true)?.with_heap(heap)?;
         let may_store = || self.require_current(&layout.metadata);
-        match held {
+        // Handles on variable-length elements mean nothing after their call, so they are not held.
+        match held.filter(|_| heap.is_none()) {
             Some(mut held) => held.write(&call, requests, &may_store),
             None => may_store().and_then(|()| write::write(&call, requests)),
         }
     }
+}
+
+/// The array as one call sees it from start to end, though another thread may change the handle's shape.
+struct Snapshot<'a> {
+    /// The writes of an open batch. They fit the layout, which was loaded with their lock held.
+    held: Option<MutexGuard<'a, Held>>,
+    layout: Arc<Layout>,
 }
 
 fn in_memory(shape: &[u64]) -> Result<Vec<usize>> {

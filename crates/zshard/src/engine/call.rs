@@ -14,6 +14,9 @@ use super::workspace::{Buffers, Workspace};
 use super::{Layout, PerAxis, Site, lock};
 use crate::{Error, Monitor, Place, Result, node};
 
+/// More than any machine runs, and few enough to multiply by.
+const MAX_THREADS: usize = 1 << 16;
+
 /// Threads that may wait for the disk at once when writes are synced.
 const SYNC_WIDTH: usize = 8;
 
@@ -48,7 +51,7 @@ impl<'a> Call<'a> {
         writes: bool,
     ) -> Self {
         let (traits, syncs) = (place.store.traits(), writes && place.options.sync);
-        let threads = place.options.threads.map_or_else(cores, NonZeroUsize::get);
+        let threads = place.options.threads.map_or_else(cores, NonZeroUsize::get).min(MAX_THREADS);
         let width = traits.requests().max(if syncs { SYNC_WIDTH } else { 0 });
         let crew = Crew::new(threads, width.min(WAITING_BYTES / layout.chunk_bytes.max(1)), monitor);
         Self {
@@ -183,10 +186,16 @@ impl<'a> Call<'a> {
         {
             return Ok(false);
         }
-        pipeline
-            .encode(&site.chunk_shape, chunk, out, scratch, self.heap)
-            .map_err(|e| site.failure(slot, e))?;
-        Ok(true)
+        let start = out.len();
+        let encoded = pipeline.encode(&site.chunk_shape, chunk, out, scratch, self.heap);
+        match encoded.map_err(|error| site.failure(slot, error)) {
+            // Nothing that is stored is at fault.
+            Err(error @ Error::Metadata { .. }) => Err(Error::InvalidArgument(error.to_string())),
+            Ok(()) if out.len() == start => {
+                Err(Error::InvalidArgument(format!("{}: the codecs turned a chunk into no bytes", site.key)))
+            }
+            encoded => encoded.map(|()| true),
+        }
     }
 
     /// Whether the store has the shape that this call works with.

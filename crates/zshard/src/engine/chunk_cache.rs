@@ -33,6 +33,10 @@ impl ChunkCache {
         Self { max_bytes, entries: PerProcess::new() }
     }
 
+    pub(crate) fn clear(&self) {
+        *lock(self.entries.get()) = Entries::default();
+    }
+
     pub(super) fn can_hold(&self, site: &Site) -> bool {
         site.chunk_bytes + ENTRY_BYTES <= self.max_bytes
     }

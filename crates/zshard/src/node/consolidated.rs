@@ -76,18 +76,31 @@ fn insert_members(copy: &mut Consolidated, group: &Place, prefix: &str) -> Resul
     Ok(())
 }
 
-/// Call after changing the metadata of the node at `place`.
-pub(super) fn node_edited(place: &Place, format: Format) -> Result<()> {
+/// Call after editing the metadata of the node at `place`, even if nothing changed: this may be the second try of a
+/// call that failed just here.
+pub(crate) fn node_edited(place: &Place, format: Format) -> Result<()> {
+    // The change is stored, so it is too late to cancel.
+    let place = &place.monitored(None);
     if format.consolidated_key() != format.node_key(NodeKind::Group) {
         // A group's own copy, where that is a key apart.
-        refresh(place, format, "", false)?;
+        refresh(place, format, "", false).map_err(after_the_change)?;
     }
-    refresh_above(place, format, false)
+    refresh_above(place, format, false).map_err(after_the_change)
 }
 
 /// Call after creating or deleting the node at `place`, with all below it.
 pub(super) fn node_replaced(place: &Place) -> Result<()> {
-    Format::ALL.iter().try_for_each(|&format| refresh_above(place, format, true))
+    Format::ALL.iter().try_for_each(|&format| refresh_above(place, format, true)).map_err(after_the_change)
+}
+
+fn after_the_change(error: Error) -> Error {
+    match error {
+        Error::Io { key, source } => {
+            let key = format!("the change is stored, but consolidated metadata may be out of date: {key}");
+            Error::Io { key, source }
+        }
+        other => other,
+    }
 }
 
 fn refresh_above(place: &Place, format: Format, with_members: bool) -> Result<()> {
@@ -132,20 +145,10 @@ fn refresh(group: &Place, format: Format, path: &str, with_members: bool) -> Res
         return Ok(());
     }
     let name = format.consolidated_key();
-    let result = transact(group, &[name], |locked| {
+    transact(group, &[name], |locked| {
         let Some(mut copy) = load(group, format, locked)? else { return Ok(()) };
         update_entry(&mut copy, group, path, with_members)?;
         locked.stage(name, &copy.to_json())
-    });
-    result.map_err(|error| match error {
-        Error::Io { source, .. } => {
-            let key = format!(
-                "the change is stored, but the consolidated metadata of {} is out of date",
-                group.location
-            );
-            Error::Io { key, source }
-        }
-        other => other,
     })
 }
 

@@ -149,13 +149,28 @@ fn make_room(place: &Place, kind: NodeKind, overwrite: bool) -> Result<()> {
         entries.iter().partition(|entry| zarr_meta::is_metadata_name(entry));
     for entry in others {
         // Nodes without a group around them may be given one.
-        if kind == NodeKind::Array || !entry.ends_with('/') || !is_node(&place.child(entry)?)? {
+        let is_member = kind == NodeKind::Group && entry.ends_with('/') && is_node(&place.child(entry)?)?;
+        if !is_member && !is_only_markers(place, entry)? {
             let location =
                 format!("{} (a folder that holds {entry:?} and is not a Zarr node)", place.location);
             return Err(Error::AlreadyExists { location });
         }
     }
     leftovers.into_iter().try_for_each(|name| Ok(place.store.delete(&place.key(name))?))
+}
+
+/// Whether `entry` is a folder of an object store with nothing in it but the empty objects that consoles make for
+/// folders. Those are listed, but cannot be opened or deleted.
+fn is_only_markers(place: &Place, entry: &str) -> Result<bool> {
+    if place.store.traits().locks() || !entry.ends_with('/') {
+        return Ok(false);
+    }
+    for key in place.store.list(&place.key(entry))? {
+        if place.store.open(&key)?.is_some() {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 /// Empties a node's folder. If this is cut short, the node is whole or does not open, and the next try goes on.

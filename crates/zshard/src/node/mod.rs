@@ -6,7 +6,7 @@ mod place;
 mod transaction;
 mod tree;
 
-pub(crate) use consolidated::{consolidate, read_consolidated, usable_consolidated};
+pub(crate) use consolidated::{consolidate, node_edited, read_consolidated, usable_consolidated};
 pub(crate) use lifecycle::{MARK, clear, create, delete, publish};
 pub(crate) use place::Place;
 pub(crate) use transaction::changes;
@@ -104,6 +104,15 @@ pub(crate) fn array_key(place: &Place, metadata: &ArrayMetadata) -> String {
 /// Applies `edit` to the stored array under its lock, again if another writer came first.
 pub(crate) fn update_array(
     place: &Place,
+    edit: impl FnMut(&mut ArrayMetadata) -> Result<()>,
+) -> Result<ArrayMetadata> {
+    let metadata = update_array_alone(place, edit)?;
+    node_edited(place, metadata.format()).map(|()| metadata)
+}
+
+/// As [`update_array`], but consolidated metadata waits for a call of [`node_edited`].
+pub(crate) fn update_array_alone(
+    place: &Place,
     mut edit: impl FnMut(&mut ArrayMetadata) -> Result<()>,
 ) -> Result<ArrayMetadata> {
     update(place, |document| {
@@ -115,16 +124,17 @@ pub(crate) fn update_array(
 }
 
 pub(crate) fn update_attributes(place: &Place, mut edit: impl FnMut(&mut Attributes)) -> Result<()> {
-    update(place, |document| {
+    let format = update(place, |document| {
         edit(document.attributes_mut());
-        Ok(())
-    })
+        Ok(document.format())
+    })?;
+    node_edited(place, format)
 }
 
 fn update<T>(place: &Place, mut edit: impl FnMut(&mut Document) -> Result<T>) -> Result<T> {
     place.require_writable()?;
     let found = read(place)?.ok_or_else(|| place.not_found())?;
-    let result = transact(place, &found.keys(), |locked| {
+    transact(place, &found.keys(), |locked| {
         let stored = Document::read_as(found.format(), found.kind(), locked)?;
         let mut document = stored.ok_or_else(|| place.not_found())?;
         let before = document.contents();
@@ -136,9 +146,5 @@ fn update<T>(place: &Place, mut edit: impl FnMut(&mut Document) -> Result<T>) ->
             }
         }
         Ok(result)
-    })?;
-    // Even if nothing changed: this may be the second try of a call that failed just here.
-    // The change is stored, so it is too late to cancel.
-    consolidated::node_edited(&place.monitored(None), found.format())?;
-    Ok(result)
+    })
 }

@@ -53,11 +53,12 @@ impl Place {
                 check_name(name)?;
             }
         }
-        Ok(Self {
-            prefix: format!("{}{path}/", self.prefix),
-            location: self.location.join(path),
-            ..self.clone()
-        })
+        let prefix = format!("{}{path}/", self.prefix);
+        let location = match self.location.can_spell(path) {
+            true => self.location.join(path),
+            false => Location::in_store(self.store.clone(), &prefix),
+        };
+        Ok(Self { prefix, location, ..self.clone() })
     }
 
     /// The folder above, which may lie outside the store's root, and this one's name in it.
@@ -88,7 +89,15 @@ impl Place {
     }
 
     pub(crate) fn not_found(&self) -> Error {
-        Error::NotFound { location: self.location.to_string() }
+        let mut location = self.location.to_string();
+        // Zipping a folder puts the folder itself in the archive.
+        if location.to_ascii_lowercase().ends_with(".zip")
+            && let Ok(names) = self.store.list_dir(&self.prefix)
+            && let Some(folder) = names.iter().find(|name| name.ends_with('/') && *name != "__MACOSX/")
+        {
+            location += &format!(" (it holds the folder {folder:?}: add that to the path)");
+        }
+        Error::NotFound { location }
     }
 
     /// The error for something wrong in the metadata file `name`.

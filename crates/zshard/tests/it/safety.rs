@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{io, thread};
 
+use zshard::codecs::{Codec, Endian};
 use zshard::inspect::Inspector;
 use zshard::meta::GridAxis;
 use zshard::ndarray::{arr1, s};
-use zshard::store::{FileStore, Operation, Store, Watched};
+use zshard::store::{FileStore, MemoryStore, Operation, Store, Traits, Watched};
 use zshard::{Array, ArrayBuilder, DataType, Error, Location, Monitor, Options, Selection, WriteMode};
 
 use crate::support::{FILL, Recorded, all, builder, numbered, one, writable};
@@ -89,6 +90,53 @@ fn a_handle_writes_on_after_a_resize_but_not_after_a_deletion() {
     store.store.delete_prefix("").unwrap();
     assert!(matches!(array.write(.., &one(1)), Err(Error::NotFound { .. })));
     assert_eq!(store.chunk_keys(), [""; 0]);
+}
+
+#[test]
+fn a_refresh_forgets_chunks_that_were_decoded_as_another_array() {
+    let (store, values) = (Recorded::new(), numbered(&[4], 1));
+    let stored = |endian| builder(&[4], &[4], &[4]).codecs(vec![Codec::Bytes(endian)]).overwrite(true);
+    store.create(&stored(Endian::Little));
+    let array = store.open(&writable().cache_bytes(1 << 20));
+    store.create(&stored(Endian::Big)).write(.., &values).unwrap();
+    assert_ne!(all(&array), values);
+    array.refresh().unwrap();
+    assert_eq!(all(&array), values);
+}
+
+#[test]
+fn a_handle_is_read_and_written_whole_while_another_thread_appends_to_it() {
+    let array =
+        builder(&[0], &[64], &[64]).create(Location::memory(), &writable().threads(usize::MAX)).unwrap();
+    thread::scope(|scope| {
+        let appender = scope.spawn(|| (0..300).for_each(|_| drop(array.append(&arr1(&[1u16]), 0).unwrap())));
+        while !appender.is_finished() {
+            array.write(.., &one(1)).unwrap();
+            assert!(all(&array).iter().all(|&value| value == 1));
+        }
+    });
+    assert_eq!(array.shape(), [300]);
+}
+
+#[test]
+fn an_append_that_cannot_reach_the_group_above_has_its_values_and_says_so() {
+    for locks in [true, false] {
+        let broken = Arc::new(AtomicUsize::new(0));
+        let is_broken = Arc::clone(&broken);
+        let store = Watched::new(Arc::new(MemoryStore::new()), move |_: Operation, key| match key {
+            "zarr.json" if is_broken.load(Relaxed) > 0 => {
+                Err(zshard::store::Error::io(key, io::ErrorKind::TimedOut))
+            }
+            _ => Ok(()),
+        });
+        let location =
+            Location::in_store(Arc::new(store.with_traits(Traits::local().with_locks(locks))), "a");
+        let array = builder(&[0], &[4], &[2]).create(location, &writable()).unwrap();
+        broken.store(1, Relaxed);
+        let error = array.append(&numbered(&[3], 1), 0).unwrap_err();
+        assert!(error.to_string().starts_with("the change is stored"), "{error}");
+        assert_eq!(all(&array), numbered(&[3], 1));
+    }
 }
 
 #[test]
