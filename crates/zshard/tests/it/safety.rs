@@ -109,7 +109,7 @@ fn a_handle_is_read_and_written_whole_while_another_thread_appends_to_it() {
     let array =
         builder(&[0], &[64], &[64]).create(Location::memory(), &writable().threads(usize::MAX)).unwrap();
     thread::scope(|scope| {
-        let appender = scope.spawn(|| (0..300).for_each(|_| drop(array.append(&arr1(&[1u16]), 0).unwrap())));
+        let appender = scope.spawn(|| (0..300).for_each(|_| _ = array.append(&arr1(&[1u16]), 0).unwrap()));
         while !appender.is_finished() {
             array.write(.., &one(1)).unwrap();
             assert!(all(&array).iter().all(|&value| value == 1));
