@@ -318,10 +318,11 @@ def test_secrets_are_never_shown(s3, tmp_path):
     assert not [text for text in shown if SECRET in text or KEY in text]
 
 
+@pytest.mark.parametrize("query", ["", f"?by=me@x&sig={SECRET}"])
 @pytest.mark.parametrize("password", [f"{SECRET}/{SECRET}", f"{SECRET}?{SECRET}"])
-def test_a_password_that_is_not_escaped_is_not_shown(password):
+def test_a_password_that_is_not_escaped_is_not_shown(password, query):
     with pytest.raises(ValueError, match="not a valid URL") as refused:
-        zshard.open(f"http://user:{password}@127.0.0.1:1/a")
+        zshard.open(f"http://user:{password}@127.0.0.1:1/a{query}")
     assert SECRET not in str(refused.value)
 
 

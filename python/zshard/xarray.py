@@ -124,7 +124,7 @@ class _Contents(AbstractDataStore):
                 if isinstance(node := self._group[name], zshard.Array):
                     variables[name] = _variable(node)
             # xarray drops arrays after it has seen their dimensions, but one may be dropped for not opening.
-            except (KeyError, ValueError):
+            except (KeyError, OSError, ValueError):
                 if name not in self._dropped:
                     raise
         return variables

@@ -40,7 +40,11 @@ pub fn redact(location: &str) -> String {
     // What is no port begins a password that holds a '/' or a '?' unescaped.
     let port = authority.rsplit(['@', ']']).next().and_then(|host| host.split_once(':'));
     let with_user = if port.is_some_and(|(_, port)| port.parse::<u16>().is_err()) { rest } else { authority };
-    let rest = &rest[with_user.rfind('@').map_or(0, |at| at + 1)..];
+    let (user, rest) = rest.split_at(with_user.rfind('@').map_or(0, |at| at + 1));
+    if user.contains('?') {
+        // The '@' may as well be in a query, so either side may be secret.
+        return format!("{scheme}://***");
+    }
     format!("{scheme}://{}", &rest[..rest.find('?').filter(|_| scheme != "file").unwrap_or(rest.len())])
 }
 

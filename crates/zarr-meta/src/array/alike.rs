@@ -21,8 +21,13 @@ impl ArrayMetadata {
 
 /// A resize only adds cells at the end of an axis, or takes them off.
 fn one_extends_other(a: &GridAxis, b: &GridAxis) -> bool {
-    let mut runs = a.runs().iter().zip(b.runs());
-    runs.next_back().is_none_or(|(a, b)| a.0 == b.0) && runs.all(|(a, b)| a == b)
+    let begins = |short: &[(u64, u64)], long: &[(u64, u64)]| {
+        short.split_last().is_none_or(|(last, before)| {
+            long.starts_with(before)
+                && long.get(before.len()).is_some_and(|run| run.0 == last.0 && run.1 >= last.1)
+        })
+    };
+    begins(a.runs(), b.runs()) || begins(b.runs(), a.runs())
 }
 
 fn same_fill(a: &[u8], b: &[u8], data_type: &DataType) -> bool {

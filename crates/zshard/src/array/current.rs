@@ -30,7 +30,7 @@ impl Array {
         }
         Err(Error::InvalidArgument(format!(
             "{} has been replaced by an array with another type, fill value, chunks or codecs: \
-             refresh this handle, or open the array again",
+             open it again, or refresh this handle outside a batch",
             self.location()
         )))
     }

@@ -93,14 +93,11 @@ pub(super) fn node_replaced(place: &Place) -> Result<()> {
     Format::ALL.iter().try_for_each(|&format| refresh_above(place, format, true)).map_err(after_the_change)
 }
 
-fn after_the_change(error: Error) -> Error {
-    match error {
-        Error::Io { key, source } => {
-            let key = format!("the change is stored, but consolidated metadata may be out of date: {key}");
-            Error::Io { key, source }
-        }
-        other => other,
+fn after_the_change(mut error: Error) -> Error {
+    if let Error::Io { key, .. } | Error::Conflict { key } = &mut error {
+        key.insert_str(0, "the change is stored, but consolidated metadata may be out of date: ");
     }
+    error
 }
 
 fn refresh_above(place: &Place, format: Format, with_members: bool) -> Result<()> {

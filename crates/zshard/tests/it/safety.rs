@@ -78,7 +78,7 @@ fn a_handle_does_not_write_into_the_array_that_replaced_its_own() {
 }
 
 #[test]
-fn a_handle_writes_on_after_a_resize_but_not_after_a_deletion() {
+fn a_handle_writes_on_after_a_resize_but_not_after_another_grid_or_a_deletion() {
     let store = Recorded::new();
     let grid = vec![GridAxis::from_edges([2, 6])];
     let array = store.create(&ArrayBuilder::new(&[8], DataType::UInt16).grid(grid));
@@ -87,6 +87,8 @@ fn a_handle_writes_on_after_a_resize_but_not_after_a_deletion() {
         array.write(.., &numbered(&[8], length as u16)).unwrap();
         assert_eq!(all(&array), numbered(&[8], length as u16));
     }
+    store.create(&ArrayBuilder::new(&[8], DataType::UInt16).grid(vec![GridAxis::regular(2)]).overwrite(true));
+    assert!(matches!(array.write(.., &one(1)), Err(Error::InvalidArgument(_))));
     store.store.delete_prefix("").unwrap();
     assert!(matches!(array.write(.., &one(1)), Err(Error::NotFound { .. })));
     assert_eq!(store.chunk_keys(), [""; 0]);
