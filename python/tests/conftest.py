@@ -1,5 +1,6 @@
 import hypothesis
 import pytest
+from remote_servers import KEY, SECRET, Proxy, Remote, serve_s3
 
 # The same examples on every run, and no verdict that depends on the machine's speed.
 hypothesis.settings.register_profile(
@@ -20,3 +21,15 @@ def path(tmp_path):
 @pytest.fixture(params=["replace", "append"])
 def write_mode(request):
     return request.param
+
+
+@pytest.fixture(scope="module")
+def endpoint():
+    with serve_s3() as endpoint:
+        yield endpoint
+
+
+@pytest.fixture
+def s3(endpoint):
+    with Proxy(endpoint) as proxy:
+        yield Remote("s3", proxy, {"key": KEY, "secret": SECRET})

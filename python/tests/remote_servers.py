@@ -14,6 +14,8 @@ import subprocess
 import sys
 import threading
 import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -23,9 +25,13 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
-from support import TIMEOUT, wait_until
+from support import TIMEOUT, noise, wait_until
+
+import zshard
 
 BUCKET, KEY, SECRET = "zshard-test", "zshard-test-key", "zshard-test-secret"
+VOLUME = noise((64, 64, 64), "uint16")
+LAYOUT = {"chunks": (8, 8, 8), "shards": (32, 32, 32)}
 
 
 class Server(http.server.ThreadingHTTPServer):
@@ -219,3 +225,30 @@ def serve_s3():
             yield endpoint
         finally:
             moto.kill()
+
+
+class Remote:
+    """An unused folder of a bucket, behind a proxy."""
+
+    def __init__(self, scheme, proxy, credentials):
+        self.folder, self.proxy = uuid.uuid4().hex, proxy
+        self.url = f"{scheme}://{BUCKET}/{self.folder}"
+        self.options = {"endpoint_url": proxy.url, **credentials}
+
+    def create(self, **keywords):
+        return zshard.create(self.url, storage_options=self.options, **keywords)
+
+    def open(self, mode="r", **options):
+        """A fresh handle. The requests so far are forgotten."""
+        node = zshard.open(self.url, mode, storage_options=self.options | options)
+        self.proxy.take()
+        return node
+
+    def methods(self):
+        return [method for method, _ in self.proxy.take()]
+
+
+def upload(endpoint, folder, files):
+    client = s3_client(endpoint)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda k: client.put_object(Bucket=BUCKET, Key=f"{folder}/{k}", Body=files[k]), files))

@@ -1,17 +1,10 @@
-"""Object stores, HTTP and zip archives, through real servers on loopback."""
+"""Object stores, through real servers on loopback."""
 
 import asyncio
 import base64
-import hashlib
 import json
 import os
 import pickle
-import shutil
-import sys
-import uuid
-import zipfile
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,56 +12,19 @@ import zarr
 from remote_servers import (
     BUCKET,
     KEY,
+    LAYOUT,
     SECRET,
+    VOLUME,
     Proxy,
-    RangedFiles,
-    Server,
+    Remote,
     s3_client,
-    serve_folder,
-    serve_s3,
-    use_tls,
+    upload,
 )
 from support import PROCESSES, assert_same, noise, numbered, race, run_python
 
 import zshard
-from zshard._native import run_command
 
-VOLUME = noise((64, 64, 64), "uint16")
-LAYOUT = {"chunks": (8, 8, 8), "shards": (32, 32, 32)}
 ROWS, COLUMNS, WRITERS = 16, 256, 4
-
-
-class Remote:
-    """An unused folder of a bucket, behind a proxy."""
-
-    def __init__(self, scheme, proxy, credentials):
-        self.folder, self.proxy = uuid.uuid4().hex, proxy
-        self.url = f"{scheme}://{BUCKET}/{self.folder}"
-        self.options = {"endpoint_url": proxy.url, **credentials}
-
-    def create(self, **keywords):
-        return zshard.create(self.url, storage_options=self.options, **keywords)
-
-    def open(self, mode="r", **options):
-        """A fresh handle. The requests so far are forgotten."""
-        node = zshard.open(self.url, mode, storage_options=self.options | options)
-        self.proxy.take()
-        return node
-
-    def methods(self):
-        return [method for method, _ in self.proxy.take()]
-
-
-@pytest.fixture(scope="module")
-def endpoint():
-    with serve_s3() as endpoint:
-        yield endpoint
-
-
-@pytest.fixture
-def s3(endpoint):
-    with Proxy(endpoint) as proxy:
-        yield Remote("s3", proxy, {"key": KEY, "secret": SECRET})
 
 
 @pytest.fixture
@@ -83,12 +39,6 @@ def azure():
 @pytest.fixture(params=["s3", "azure"])
 def remote(request):
     return request.getfixturevalue(request.param)
-
-
-def upload(endpoint, folder, files):
-    client = s3_client(endpoint)
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda k: client.put_object(Bucket=BUCKET, Key=f"{folder}/{k}", Body=files[k]), files))
 
 
 def test_arrays_are_written_read_resized_and_emptied(remote):
@@ -301,49 +251,6 @@ def test_credentials_come_from_the_environment_or_fsspec_spellings(s3, monkeypat
     assert zshard.open(s3.url).shape == VOLUME.shape
 
 
-def test_secrets_are_never_shown(s3, tmp_path):
-    shown = [repr(s3.create(data=VOLUME, **LAYOUT))]
-    with pytest.raises(ValueError, match='unknown storage option "secert"') as unknown:
-        s3.open(secert=SECRET)
-    s3.proxy.failure_rate, s3.proxy.faults = 1, [403]
-    with pytest.raises(PermissionError) as refused:
-        s3.open()
-    zshard.create(tmp_path / "a", data=VOLUME)
-    with serve_folder(tmp_path, ranges=True) as server:
-        url = server.url.replace("://", f"://{KEY}:{SECRET}@") + "/{}?token=" + SECRET
-        a = zshard.open(url.format("a"))
-        with pytest.raises(FileNotFoundError) as missing:
-            zshard.open(url.format("b"))
-    shown += [repr(a), str(a.location), *(repr(error.value) for error in (unknown, refused, missing))]
-    assert not [text for text in shown if SECRET in text or KEY in text]
-
-
-@pytest.mark.parametrize("query", ["", f"?by=me@x&sig={SECRET}"])
-@pytest.mark.parametrize("password", [f"{SECRET}/{SECRET}", f"{SECRET}?{SECRET}"])
-def test_a_password_that_is_not_escaped_is_not_shown(password, query):
-    with pytest.raises(ValueError, match="not a valid URL") as refused:
-        zshard.open(f"http://user:{password}@127.0.0.1:1/a{query}")
-    assert SECRET not in str(refused.value)
-
-
-@pytest.mark.parametrize(
-    "arguments",
-    [["{url}"], ["info", "a", "{url}"], ["info", "a", "--storage-option", f"secret:{SECRET}"]],
-)
-def test_the_command_does_not_quote_a_secret_in_a_wrong_call(arguments, capfd):
-    url = f"http://user:{SECRET}@127.0.0.1:1/a?sig={SECRET}"
-    assert run_command(["zshard", *(argument.format(url=url) for argument in arguments)]) == 2
-    message = capfd.readouterr().err
-    assert "error" in message
-    assert SECRET not in message
-
-
-@pytest.mark.parametrize("name", ["key", "token"])
-def test_a_no_break_space_in_a_credential_is_named(s3, name):
-    with pytest.raises(ValueError, match="holds a character"):
-        s3.open(**{name: "pasted\xa0"})
-
-
 def test_folder_markers_that_outlive_an_array_do_not_block_its_name(s3, endpoint):
     s3.create(data=VOLUME, **LAYOUT)
     upload(endpoint, s3.folder, {"c/": b"", "c/0/": b""})
@@ -362,127 +269,3 @@ def test_a_member_that_no_url_names_is_not_pickled_as_another(s3, name):
     assert (member.location, member[0]) == (f"{s3.url}/{name}", 1)
     with pytest.raises(TypeError, match="cannot pickle"):
         pickle.dumps(member)
-
-
-def test_a_fragment_does_not_swallow_the_name_of_a_member(tmp_path):
-    zshard.create_group(tmp_path).create_array("a", data=[1])
-    with serve_folder(tmp_path, ranges=True) as server:
-        assert pickle.loads(pickle.dumps(zshard.open(f"{server.url}/#top")["a"]))[0] == 1
-
-
-def test_a_url_in_a_path_object_is_not_taken_for_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    with pytest.raises(TypeError, match="a URL must be a str"):
-        zshard.create(Path("http://127.0.0.1:1/a"), data=[1])
-
-
-def test_a_zipped_folder_is_found_on_a_server_that_refuses_head(tmp_path):
-    zshard.create(tmp_path / "a.zarr", data=[1, 2])
-    shutil.make_archive(tmp_path / "top", "zip", tmp_path, "a.zarr")
-
-    class Signed(RangedFiles):
-        def do_HEAD(self):
-            self.send_error(403)
-
-    with Server(lambda *arguments: Signed(*arguments, directory=tmp_path)) as server:
-        with pytest.raises(FileNotFoundError, match=r'holds the folder "a\.zarr/"'):
-            zshard.open(f"{server.url}/top.zip?sig=1")
-        assert zshard.open(f"{server.url}/top.zip/a.zarr?sig=1")[...].tolist() == [1, 2]
-
-
-@pytest.mark.parametrize("ranges", [True, False])
-def test_http_servers_are_read_and_not_written(tmp_path, ranges):
-    zshard.create(tmp_path / "a b.zarr", data=VOLUME, **LAYOUT)[:32, :32, :32] = 0
-    expected = zshard.open(tmp_path / "a b.zarr")
-    with serve_folder(tmp_path, ranges) as server:
-        a = zshard.open(f"{server.url}/a%20b.zarr")
-        for crop in [np.s_[40, 3:9], np.s_[20:40, 5, 5], ...]:
-            assert_same(a[crop], expected[crop])
-        with pytest.raises(PermissionError):
-            zshard.open(f"{server.url}/a%20b.zarr", "r+")[0] = 1
-
-
-def test_headers_go_with_every_request(tmp_path):
-    zshard.create(tmp_path / "a", data=[1, 2, 3])
-    tokens = []
-
-    class Noting(RangedFiles):
-        def do_GET(self):
-            tokens.append(self.headers["X-Token"])
-            super().do_GET()
-
-    with Server(lambda *arguments: Noting(*arguments, directory=tmp_path)) as server:
-        a = zshard.open(f"{server.url}/a", storage_options={"headers": {"X-Token": "abc"}})
-        assert a[...].tolist() == [1, 2, 3]
-    assert set(tokens) == {"abc"}
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the system keeps the trusted certificates")
-def test_https_needs_a_trusted_certificate(tmp_path, monkeypatch):
-    zshard.create(tmp_path / "a", data=[1, 2, 3])
-    certificate = use_tls(server := serve_folder(tmp_path, ranges=True), tmp_path)
-    with server:
-        with pytest.raises(OSError, match="certificate"):
-            zshard.open(f"{server.url}/a", storage_options={"retries": 0})
-        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
-        assert run_python("print(zshard.open(sys.argv[1])[...])", f"{server.url}/a") == "[1 2 3]"
-
-
-@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
-def test_archives_are_read_from_a_file_and_by_range(tmp_path, method):
-    with zarr.storage.ZipStore(tmp_path / "a.zip", mode="w", compression=method) as store:
-        zarr.create_array(store, name="inner", data=VOLUME, **LAYOUT)
-    assert_same(zshard.open(tmp_path / "a.zip")["inner"][...], VOLUME)
-    with serve_folder(tmp_path, ranges=True) as server, Proxy(server.url) as proxy:
-        a = zshard.open(f"{proxy.url}/a.zip/inner")
-        assert_same(a[:8, :8, :8], VOLUME[:8, :8, :8])
-        proxy.take()
-        assert_same(a[8:16, :8, :8], VOLUME[8:16, :8, :8])
-        assert len(proxy.take()) == (method == zipfile.ZIP_STORED)
-
-
-@pytest.fixture(scope="module")
-def corpus():
-    """The corpus's folder, and its core arrays."""
-    if "ZSHARD_CORPUS" not in os.environ:
-        pytest.skip("ZSHARD_CORPUS names no folder")
-    folder = Path(os.environ["ZSHARD_CORPUS"])
-    entries = json.loads((folder / "manifest.json").read_text(encoding="utf-8"))
-    return folder, [entry for entry in entries if entry["tier"] == "core"]
-
-
-def corpus_files(folder, entries):
-    paths = [p for entry in entries for p in [folder / entry["path"], *(folder / entry["path"]).rglob("*")]]
-    return {str(path.relative_to(folder)): path.read_bytes() for path in paths if path.is_file()}
-
-
-def assert_reads(entries, root, **options):
-    def is_wrong(entry):
-        values = np.asarray(zshard.open(f"{root}/{entry['path']}", **options)[...])
-        content = values.astype(values.dtype.newbyteorder("<")).tobytes()
-        return (list(values.shape), hashlib.sha256(content).hexdigest()) != (entry["shape"], entry["sha256"])
-
-    assert entries
-    assert [entry["path"] for entry in entries if is_wrong(entry)] == []
-
-
-def test_the_corpus_reads_over_s3(corpus, s3, endpoint):
-    upload(endpoint, s3.folder, corpus_files(*corpus))
-    assert_reads(corpus[1], s3.url, storage_options=s3.options | {"endpoint_url": endpoint})
-
-
-@pytest.mark.parametrize("ranges", [True, False])
-def test_the_corpus_reads_over_http(corpus, ranges):
-    with serve_folder(corpus[0], ranges) as server:
-        assert_reads(corpus[1], server.url)
-
-
-@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
-def test_the_corpus_reads_from_archives(corpus, tmp_path, method):
-    folder, entries = corpus
-    for entry in entries:
-        (target := tmp_path / f"{entry['path']}.zip").parent.mkdir(parents=True, exist_ok=True)
-        with zipfile.ZipFile(target, "w", method) as archive:
-            for name, content in corpus_files(folder, [entry]).items():
-                archive.writestr(name.removeprefix(entry["path"] + "/"), content)
-    assert_reads([entry | {"path": entry["path"] + ".zip"} for entry in entries], tmp_path)

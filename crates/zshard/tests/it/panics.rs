@@ -103,28 +103,3 @@ fn a_panic_on_the_caller_leaves_no_helper_waiting() {
     assert!(catch_unwind(AssertUnwindSafe(|| array.write(.., &one(1)))).is_err());
     assert!(array.stored_chunks().unwrap().is_empty());
 }
-
-/// Turns every chunk into nothing.
-#[derive(Debug)]
-struct Silent;
-
-impl ByteCodec for Silent {
-    fn name(&self) -> &str {
-        "test.silent"
-    }
-
-    fn encode(&self, _: &[u8], _: &mut Vec<u8>) -> Result<()> {
-        Ok(())
-    }
-
-    fn decode(&self, _: &[u8], _: usize, _: &mut Vec<u8>) -> Result<()> {
-        Ok(())
-    }
-}
-
-#[test]
-fn a_chunk_that_encodes_to_nothing_is_not_taken_for_an_empty_one() {
-    let builder = builder(&[2], &[2], &[2]).unsharded().codecs(vec![Codec::Custom(Arc::new(Silent))]);
-    let array = builder.create(zshard::Location::memory(), &writable()).unwrap();
-    assert!(matches!(array.write(.., &one(1)), Err(zshard::Error::InvalidArgument(_))));
-}

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{io, thread};
 
-use zshard::codecs::{Codec, Endian};
+use zshard::codecs::{self, ByteCodec, Codec, Endian};
 use zshard::inspect::Inspector;
 use zshard::meta::GridAxis;
 use zshard::ndarray::{arr1, s};
@@ -354,4 +354,29 @@ fn appended_patches_never_leave_a_shard_mostly_dead() {
     array.compact().unwrap();
     assert_eq!(size(), tidy);
     assert!(all(&array).iter().all(|&value| value == 2));
+}
+
+/// Turns every chunk into nothing.
+#[derive(Debug)]
+struct Silent;
+
+impl ByteCodec for Silent {
+    fn name(&self) -> &str {
+        "test.silent"
+    }
+
+    fn encode(&self, _: &[u8], _: &mut Vec<u8>) -> codecs::Result<()> {
+        Ok(())
+    }
+
+    fn decode(&self, _: &[u8], _: usize, _: &mut Vec<u8>) -> codecs::Result<()> {
+        Ok(())
+    }
+}
+
+#[test]
+fn a_chunk_that_encodes_to_nothing_is_not_taken_for_an_empty_one() {
+    let builder = builder(&[2], &[2], &[2]).unsharded().codecs(vec![Codec::Custom(Arc::new(Silent))]);
+    let array = builder.create(Location::memory(), &writable()).unwrap();
+    assert!(matches!(array.write(.., &one(1)), Err(Error::InvalidArgument(_))));
 }
