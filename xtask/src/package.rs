@@ -4,13 +4,17 @@ use anyhow::Result;
 
 use crate::shell::{Run, cargo};
 
-const PUBLISHED: [&str; 8] = [
+const PUBLISHED: [&str; 12] = [
     "zshard-ndslice",
     "zshard-morton",
     "shard-index",
     "zarr-codecs",
     "zarr-meta",
     "zarr-store",
+    "zshard-engine",
+    "zshard-source",
+    "zshard-convert",
+    "zshard-inspect",
     "zshard",
     "zshard-cli",
 ];

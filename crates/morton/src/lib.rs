@@ -5,9 +5,12 @@ mod cache;
 mod coords;
 mod grid;
 mod iter;
+mod lru;
 mod order;
 mod table;
 
+#[doc(hidden)]
+pub use crate::lru::Lru;
 pub use cache::{clear_cache, table};
 pub use coords::Coords;
 pub use grid::Grid;

@@ -1,6 +1,9 @@
+//! The one loop that repeats an attempt which another writer spoiled.
+
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
+use crate::patience::{self, Wait};
 use crate::{Error, Result};
 
 const MAX_WAITS: u32 = 200;
@@ -20,26 +23,44 @@ impl Backoff {
 
     /// Sleeps for at most a second. After 200 waits it returns `false` instead: give up.
     pub fn wait(&mut self) -> bool {
-        if self.waits == MAX_WAITS {
-            return false;
-        }
-        // The first retry is at once: most often a cached index was merely out of date.
-        if self.waits > 0 {
-            let longest = Duration::from_millis(2 << self.waits.min(10)).min(MAX_PAUSE);
-            std::thread::sleep(longest.mul_f64(random() as f64 / u64::MAX as f64));
-        }
+        self.next_pause().inspect(|&pause| std::thread::sleep(pause)).is_some()
+    }
+
+    fn next_pause(&mut self) -> Option<Duration> {
+        let longest = match self.waits {
+            // The first retry is at once: most often a cached index was merely out of date.
+            0 => Duration::ZERO,
+            MAX_WAITS => return None,
+            waits => Duration::from_millis(2 << waits.min(10)).min(MAX_PAUSE),
+        };
         self.waits += 1;
-        true
+        Some(longest.mul_f64(random() as f64 / u64::MAX as f64))
     }
 
     /// Runs `attempt` until it ends in neither [`Error::Changed`] nor [`Error::Interrupted`], or the
     /// waits run out.
     pub fn retry<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+        let uninterrupted = || loop {
+            match attempt() {
+                Err(Error::Interrupted) => patience::check(Wait::Lock)?,
+                result => return result,
+            }
+        };
+        Self::retry_if(|error| matches!(error, Error::Changed { .. }), patience::sleep, uninterrupted)
+    }
+
+    /// Runs `attempt` again, after `sleep`, while its error `is_conflict` and the waits last.
+    #[doc(hidden)]
+    #[inline]
+    pub fn retry_if<T, E: From<Error>>(
+        is_conflict: impl Fn(&E) -> bool,
+        sleep: impl Fn(Duration) -> Result<()>,
+        mut attempt: impl FnMut() -> Result<T, E>,
+    ) -> Result<T, E> {
         let mut backoff = Self::new();
         loop {
             match attempt() {
-                Err(Error::Interrupted) => {}
-                Err(Error::Changed { .. }) if backoff.wait() => {}
+                Err(error) if is_conflict(&error) => sleep(backoff.next_pause().ok_or(error)?)?,
                 result => return result,
             }
         }

@@ -1,7 +1,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use lru::LruCache;
+use morton::Lru;
 use shard_index::ShardIndex;
 
 use crate::process::lock;
@@ -16,7 +16,7 @@ const ENTRY_OVERHEAD: usize = 384;
 #[derive(Debug)]
 pub struct IndexCache {
     max_bytes: usize,
-    entries: PerProcess<Mutex<Entries>>,
+    entries: PerProcess<Mutex<Lru<Box<str>, Arc<Indexed>>>>,
 }
 
 /// The index of one version of a shard.
@@ -28,11 +28,6 @@ pub(crate) struct Indexed {
     outdated: AtomicBool,
 }
 
-struct Entries {
-    by_key: LruCache<Box<str>, Arc<Indexed>>,
-    bytes: usize,
-}
-
 impl IndexCache {
     /// A cache of at most `max_bytes`. With 0 it keeps nothing.
     pub fn new(max_bytes: usize) -> Self {
@@ -41,29 +36,20 @@ impl IndexCache {
 
     /// How many bytes it holds.
     pub fn bytes(&self) -> usize {
-        lock(self.entries.get()).bytes
+        lock(self.entries.get()).bytes()
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<Arc<Indexed>> {
         let mut entries = lock(self.entries.get());
-        entries.by_key.get(key).filter(|entry| !entry.outdated.load(Ordering::Relaxed)).cloned()
+        entries.get(key).filter(|entry| !entry.outdated.load(Ordering::Relaxed)).cloned()
     }
 
     /// Replaces what is known of `key`. An index without a trusted version is not kept.
     pub(crate) fn set(&self, key: &str, entry: Option<&Arc<Indexed>>) {
         let mut entries = lock(self.entries.get());
-        if let Some(old) = entries.by_key.pop(key) {
-            entries.bytes -= old.cost(key);
-        }
-        let Some(entry) = entry.filter(|new| new.version.is_some() && new.cost(key) <= self.max_bytes) else {
-            return;
-        };
-        entries.bytes += entry.cost(key);
-        entries.by_key.put(key.into(), Arc::clone(entry));
-        while entries.bytes > self.max_bytes
-            && let Some((key, oldest)) = entries.by_key.pop_lru()
-        {
-            entries.bytes -= oldest.cost(&key);
+        match entry.filter(|entry| entry.version.is_some()) {
+            Some(entry) => entries.put(key.into(), Arc::clone(entry), entry.cost(key), self.max_bytes),
+            None => entries.remove(key),
         }
     }
 }
@@ -91,11 +77,5 @@ impl Indexed {
 impl Drop for Indexed {
     fn drop(&mut self) {
         self.index.take().into_iter().for_each(|index| crate::spare::keep(index.into_buffer()));
-    }
-}
-
-impl Default for Entries {
-    fn default() -> Self {
-        Self { by_key: LruCache::unbounded(), bytes: 0 }
     }
 }

@@ -17,6 +17,9 @@ pub enum Error {
     /// A signal cut short the wait for a lock. Nothing was done: try again.
     #[error("interrupted while waiting for a lock")]
     Interrupted,
+    /// The caller stopped a wait. A request that was already sent may still take effect.
+    #[error("cancelled")]
+    Cancelled,
     /// The file system or the server failed or refused.
     #[error("{key}: {source}")]
     #[non_exhaustive]

@@ -12,6 +12,8 @@ mod locate;
 mod locks;
 mod memory;
 mod object;
+#[doc(hidden)]
+pub mod patience;
 mod process;
 #[cfg(feature = "remote")]
 mod remote;

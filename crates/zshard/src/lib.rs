@@ -1,36 +1,40 @@
 #![doc = include_str!("../README.md")]
 
-mod array;
-mod bulk;
-mod convert;
-mod create;
-mod element;
-mod engine;
-mod error;
-mod group;
-pub mod inspect;
-mod location;
-mod monitor;
-mod node;
-mod options;
-
 pub use ndslice::{Selection, View, ViewMut};
 pub use zarr_codecs::{self as codecs, Codec, DataType};
 pub use zarr_meta::{self as meta, ArrayMetadata, Attributes, Format, Json};
 pub use zarr_store as store;
 pub use {half, ndarray, num_complex};
 
-pub use array::{Array, Batch};
-pub use convert::{Conversion, ConvertOptions, Method, convert, parse_size};
-pub use create::{ArrayBuilder, GroupBuilder};
-pub use element::Element;
-pub use error::{Error, Result};
-pub use group::Group;
-pub use location::Location;
-pub use monitor::Monitor;
-pub(crate) use node::Place;
-pub use node::{Node, describe, open};
-pub use options::{Options, WriteMode};
+pub use zshard_convert::{Conversion, ConvertOptions, Method, convert, parse_size};
+pub use zshard_engine::{
+    Array, ArrayBuilder, Batch, Element, Error, Group, GroupBuilder, Location, Monitor, Node, Options,
+    Result, WriteMode, describe, open,
+};
+
+/// Looking after stored data: how much there is, whether it is sound, and whether two copies agree.
+///
+/// Each function takes an array, a group with all below it, or a `.npy` file. The cost follows
+/// what is stored, not the size of the grid, unless the store cannot be listed.
+///
+/// ```
+/// use zshard::inspect::Inspector;
+/// use zshard::{ArrayBuilder, DataType, Location, Options};
+///
+/// let location = Location::memory();
+/// let array = ArrayBuilder::new(&[4, 4], DataType::UInt8).chunks(&[2, 2]).create(&location, &Options::new())?;
+/// array.write([0..2, 0..4], &zshard::ndarray::arr0(7u8))?;
+///
+/// let inspector = Inspector::open(&location, &Options::new())?;
+/// assert_eq!(inspector.storage("")?.filled_chunks, 2);
+/// assert!(inspector.verify()?.damage.is_empty());
+/// # Ok::<(), zshard::Error>(())
+/// ```
+pub mod inspect {
+    pub use zshard_inspect::{
+        Damage, Difference, Inspector, Mismatch, ShardChunk, ShardLayout, Storage, Verification,
+    };
+}
 
 /// Runs the examples of the manual. The files are links, which `cargo package` follows.
 #[cfg(doctest)]

@@ -6,14 +6,18 @@ use std::process::Command;
 use serde_json::Value;
 
 /// Each crate, and those directly below it.
-const LAYERS: [(&str, &[&str]); 10] = [
+const LAYERS: [(&str, &[&str]); 14] = [
     ("zshard-ndslice", &[]),
     ("zshard-morton", &["zshard-ndslice"]),
     ("shard-index", &["zshard-morton"]),
     ("zarr-codecs", &["shard-index"]),
     ("zarr-store", &["shard-index"]),
     ("zarr-meta", &["zarr-codecs"]),
-    ("zshard", &["zarr-meta", "zarr-store"]),
+    ("zshard-engine", &["zarr-meta", "zarr-store"]),
+    ("zshard-source", &["zshard-engine"]),
+    ("zshard-convert", &["zshard-source"]),
+    ("zshard-inspect", &["zshard-source"]),
+    ("zshard", &["zshard-convert", "zshard-inspect"]),
     ("zshard-cli", &["zshard"]),
     ("zshard-py", &["zshard-cli"]),
     ("xtask", &[]),

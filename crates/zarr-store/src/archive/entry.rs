@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use flate2::bufread::DeflateDecoder;
-use lru::LruCache;
+use morton::Lru;
 use zip::CompressionMethod;
 
 use super::Archive;
@@ -19,7 +19,7 @@ use crate::{Blob, Error, Object, Result, Version};
 /// The largest deflated entry, which has to fit in memory.
 const MAX_INFLATED: u64 = 2 << 30;
 /// Inflated entries are kept up to this total, so that each chunk of a shard does not inflate it again.
-const CACHE_BYTES: u64 = 256 << 20;
+const CACHE_BYTES: usize = 256 << 20;
 const CACHE_ENTRIES: usize = 1024;
 const HEADER_BYTES: usize = 30;
 
@@ -37,25 +37,16 @@ pub(super) struct Entry {
 }
 
 /// The entries inflated last, by where they start.
+#[derive(Default)]
 pub(super) struct Inflated {
-    blobs: LruCache<u64, Arc<Blob>>,
-    bytes: u64,
-}
-
-impl Default for Inflated {
-    fn default() -> Self {
-        Self { blobs: LruCache::unbounded(), bytes: 0 }
-    }
+    blobs: Lru<u64, Arc<Blob>>,
 }
 
 impl Inflated {
-    /// The newest entry always stays, however large.
     fn insert(&mut self, start: u64, blob: Arc<Blob>) {
-        self.bytes += blob.size();
-        self.bytes -= self.blobs.put(start, blob).map_or(0, |old| old.size());
-        while self.blobs.len() > 1 && (self.bytes > CACHE_BYTES || self.blobs.len() > CACHE_ENTRIES) {
-            self.bytes -= self.blobs.pop_lru().map_or(0, |(_, old)| old.size());
-        }
+        // The least cost bounds their number, and the greatest lets the newest stay, however large.
+        let cost = (blob.size() as usize).clamp(CACHE_BYTES / CACHE_ENTRIES, CACHE_BYTES);
+        self.blobs.put(start, blob, cost, CACHE_BYTES);
     }
 }
 

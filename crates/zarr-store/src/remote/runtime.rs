@@ -9,6 +9,7 @@ use std::thread::{self, Thread};
 use tokio::runtime::{Builder, Handle, Runtime};
 
 use crate::PerProcess;
+use crate::patience::{self, Wait};
 use crate::process::lock;
 
 /// Its threads only move bytes between sockets and callers, so a few fill any link.
@@ -34,7 +35,8 @@ pub(super) fn handle() -> io::Result<&'static Handle> {
     Ok(runtime.wait().handle())
 }
 
-/// Polls `future` on this thread, with the private runtime's sockets and timers.
+/// Polls `future` on this thread, with the private runtime's sockets and timers. If the call is cancelled, it
+/// drops the future and fails with [`io::ErrorKind::Interrupted`].
 ///
 /// Tokio's own `block_on` panics inside another runtime, and a spawned task could not borrow the caller's buffer.
 pub(super) fn block_on<T>(future: impl Future<Output = T>) -> io::Result<T> {
@@ -45,7 +47,11 @@ pub(super) fn block_on<T>(future: impl Future<Output = T>) -> io::Result<T> {
     loop {
         match future.as_mut().poll(&mut Context::from_waker(&waker)) {
             Poll::Ready(value) => return Ok(value),
-            Poll::Pending => thread::park(),
+            Poll::Pending => {
+                thread::park_timeout(patience::POLL);
+                patience::check(Wait::Other)
+                    .map_err(|error| io::Error::new(io::ErrorKind::Interrupted, error))?;
+            }
         }
     }
 }

@@ -1,0 +1,133 @@
+//! The settings of a conversion.
+
+use zarr_meta::Format;
+
+use zshard_engine::{Error, Monitor, Options, Result};
+
+/// What [`convert`](crate::convert()) is to change, and how it may work.
+///
+/// By default the result is sharded Zarr v3, with the source's chunks and codecs.
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct ConvertOptions {
+    pub(super) chunks: Option<Vec<u64>>,
+    pub(super) named_chunks: Vec<(String, u64)>,
+    pub(super) shards: Shards,
+    pub(super) compressor: Option<String>,
+    pub(super) format: Option<Format>,
+    pub(super) memory: Option<u64>,
+    pub(super) overwrite: bool,
+    pub(super) source: Options,
+    pub(super) target: Options,
+    pub(super) monitor: Option<Monitor>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(super) enum Shards {
+    #[default]
+    Default,
+    None,
+    Bytes(u64),
+    Shape(Vec<u64>),
+}
+
+impl ConvertOptions {
+    /// As the length of a chunk or a shard: all of the axis.
+    pub const WHOLE_AXIS: u64 = u64::MAX;
+
+    /// Every default.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the shape of a chunk, for each array that has as many axes.
+    pub fn chunks(self, shape: &[u64]) -> Self {
+        Self { chunks: Some(shape.to_vec()), ..self }
+    }
+
+    /// Sets the length of a chunk along the dimensions that have these names, in every array.
+    pub fn named_chunks(self, lengths: impl IntoIterator<Item = (String, u64)>) -> Self {
+        Self { named_chunks: lengths.into_iter().collect(), ..self }
+    }
+
+    /// Sets the shape of a shard, for each array that has as many axes.
+    pub fn shards(self, shape: &[u64]) -> Self {
+        Self { shards: Shards::Shape(shape.to_vec()), ..self }
+    }
+
+    /// Sets the size that a shard is to have before compression.
+    pub fn shard_bytes(self, bytes: u64) -> Self {
+        Self { shards: Shards::Bytes(bytes), ..self }
+    }
+
+    /// Stores each chunk in a file of its own.
+    pub fn unsharded(self) -> Self {
+        Self { shards: Shards::None, ..self }
+    }
+
+    /// Replaces the source's filters and compressors, as in [`ArrayBuilder::compressor`](zshard_engine::ArrayBuilder::compressor).
+    pub fn compressor(self, text: &str) -> Self {
+        Self { compressor: Some(text.to_owned()), ..self }
+    }
+
+    /// Sets the version of Zarr to write.
+    pub fn format(self, format: Format) -> Self {
+        Self { format: Some(format), ..self }
+    }
+
+    /// Bounds the memory that values take, in each process. It must hold a few chunks. The default
+    /// is 1 GiB, or what a few chunks need.
+    pub fn memory(self, bytes: u64) -> Self {
+        Self { memory: Some(bytes), ..self }
+    }
+
+    /// Whether a Zarr node, a `.npy` file or another conversion's unfinished result may be replaced,
+    /// with everything in its folder. Any other folder or file is refused, and so is the source.
+    pub fn overwrite(self, overwrite: bool) -> Self {
+        Self { overwrite, ..self }
+    }
+
+    /// Sets how the source is opened: storage options, threads and codecs.
+    pub fn source_options(self, source: Options) -> Self {
+        Self { source, ..self }
+    }
+
+    /// Sets how the target is opened: storage options, threads and `sync`.
+    pub fn target_options(self, target: Options) -> Self {
+        Self { target, ..self }
+    }
+
+    /// Follows the work, and can stop it. The reports add up to [`Conversion::work`](crate::Conversion::work).
+    pub fn monitor(self, monitor: Monitor) -> Self {
+        Self { monitor: Some(monitor), ..self }
+    }
+
+    pub(super) fn changes_layout(&self) -> bool {
+        self.chunks.is_some()
+            || !self.named_chunks.is_empty()
+            || self.shards != Shards::Default
+            || self.compressor.is_some()
+            || self.format.is_some()
+    }
+}
+
+/// Reads a number of bytes as people write it: `4096`, `256MiB`, `1.5 GB`, `64k`.
+///
+/// `kB`, `MB`, `GB` and `TB` are powers of 1000; `KiB`, `K` and their like are powers of 1024.
+///
+/// # Errors
+/// If it is not such a size.
+pub fn parse_size(text: &str) -> Result<u64> {
+    let lower = text.trim().to_ascii_lowercase();
+    let (number, unit) = lower.split_at(lower.find(char::is_alphabetic).unwrap_or(lower.len()));
+    let power = |letter| "kmgt".find(letter).map(|index| index as i32 + 1);
+    let factor = match unit.split_at_checked(1) {
+        _ if matches!(unit, "" | "b") => Some(1.0),
+        Some((letter, "" | "i" | "ib")) => power(letter).map(|power| 1024f64.powi(power)),
+        Some((letter, "b")) => power(letter).map(|power| 1000f64.powi(power)),
+        _ => None,
+    };
+    let bytes = number.trim().parse::<f64>().ok().zip(factor).map(|(number, factor)| number * factor);
+    let bytes = bytes.filter(|bytes| (1.0..u64::MAX as f64).contains(bytes)).map(|bytes| bytes as u64);
+    bytes.ok_or_else(|| Error::InvalidArgument(format!("{text:?} is not a size such as 256MiB or 2GB")))
+}

@@ -1,0 +1,232 @@
+//! Planning a conversion: the target's documents, and the parts that make its chunks.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use zarr_meta::{ArrayMetadata, Document, NodeKind};
+
+use super::design::{self, Design};
+use super::fingerprint::fingerprint;
+use super::options::ConvertOptions;
+use super::overlap;
+use super::part::{End, NewNode, Part};
+use super::route::{Method, Route};
+use super::target::{Kind, Target};
+use zshard_engine::call::Access;
+use zshard_engine::layout::Layout;
+use zshard_engine::write::maintain;
+use zshard_engine::{Error, Result, node};
+use zshard_source::blocks::Blocks;
+use zshard_source::chunks::{Cells, Chunks};
+use zshard_source::grid::{self, Block};
+use zshard_source::npy;
+use zshard_source::source::Source;
+
+/// A part is closed when it weighs this much, or the memory budget if that is less. It is what
+/// a kill can waste, and pays for a task and a record of its end.
+const PART_BYTES: u64 = 512 << 20;
+const PART_BLOCKS: usize = 256;
+
+pub(super) struct Plan {
+    /// Each group before its members.
+    pub(super) nodes: Vec<NewNode>,
+    pub(super) arrays: Vec<ArrayPlan>,
+    /// Stands for the two locations, and all that the parts depend on but the source's chunks.
+    pub(super) settings: u64,
+    /// Stands for the source's contents, if its store can tell when they change.
+    pub(super) contents: Option<u64>,
+}
+
+pub(super) struct ArrayPlan {
+    pub(super) path: String,
+    source: Chunks,
+    cells: Cells,
+    pub(super) route: Route,
+}
+
+impl Plan {
+    pub(super) fn new(source: &Source, target: &Target, options: &ConvertOptions) -> Result<Self> {
+        let nodes = source.nodes()?;
+        overlap::refuse(source, &nodes, target, options.overwrite)?;
+        let open = |(path, node): &(String, Document)| {
+            (node.kind() == NodeKind::Array).then(|| source.array(path, node)).transpose()
+        };
+        let opened = nodes.iter().map(open).collect::<Result<Vec<_>>>()?;
+        if target.kind == Kind::Npy && (opened[0].is_none() || options.changes_layout()) {
+            let cause = "a .npy file holds one array, and has no chunks, shards, compressor or Zarr format";
+            return Err(Error::InvalidArgument(cause.to_owned()));
+        }
+        design::check_settings(options, &opened.iter().flatten().map(Chunks::metadata).collect::<Vec<_>>())?;
+
+        let (mut settings, mut contents) = (DefaultHasher::new(), Some(DefaultHasher::new()));
+        (source.named.location.to_string(), target.location().to_string()).hash(&mut settings);
+        let mut plan = Self { nodes: Vec::new(), arrays: Vec::new(), settings: 0, contents: None };
+        for ((path, old), array) in nodes.into_iter().zip(opened) {
+            let (mut stored, mut consolidated) = (Some(0), false);
+            let document = if let Some(array) = array {
+                let array = ArrayPlan::new(&path, array, source.is_plain(), target.kind, options);
+                let array = array.map_err(|error| within(&path, error))?;
+                stored = fingerprint(&array.source, &array.cells, options.monitor.as_ref())?;
+                for step in &array.route.steps {
+                    (step.to.to_json().to_string(), &step.block, array.part_bytes()).hash(&mut settings);
+                }
+                let document = array.target().as_document().clone();
+                plan.arrays.push(array);
+                document
+            } else {
+                consolidated = match node::read_consolidated(&source.folder(&path)?, &old) {
+                    // The target gets a sound copy.
+                    Err(Error::Metadata { .. }) => true,
+                    copy => copy?.is_some(),
+                };
+                Document::group(options.format.unwrap_or_default(), old.attributes().clone())
+            };
+            document.format().number().hash(&mut settings);
+            contents = contents.zip(stored).map(|(mut hasher, stored)| {
+                (&path, stored, old.contents().iter().map(ToString::to_string).collect::<Vec<_>>())
+                    .hash(&mut hasher);
+                hasher
+            });
+            plan.nodes.push(NewNode { path, document, consolidated });
+        }
+        Ok(Self { settings: settings.finish(), contents: contents.map(|hasher| hasher.finish()), ..plan })
+    }
+
+    pub(super) fn methods(&self) -> Vec<(String, Method)> {
+        self.arrays.iter().map(|array| (array.path.clone(), array.route.method)).collect()
+    }
+
+    /// Hands each part to `add` with the number of its stage, stage by stage.
+    pub(super) fn for_each_part(&self, mut add: impl FnMut(usize, &Part) -> Result<()>) -> Result<()> {
+        let mut written: Vec<Option<Cells>> = self.arrays.iter().map(|_| None).collect();
+        for stage in 0..self.arrays.iter().map(|array| array.route.steps.len()).max().unwrap_or(0) {
+            for (number, (array, written)) in self.arrays.iter().zip(&mut written).enumerate() {
+                if stage < array.route.steps.len() {
+                    let cells = written.as_ref().unwrap_or(&array.cells);
+                    *written = Some(array.parts(number, stage, cells, |part| add(stage, part))?);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Says which array of a group an argument does not suit.
+fn within(path: &str, error: Error) -> Error {
+    match error {
+        Error::InvalidArgument(cause) if !path.is_empty() => {
+            Error::InvalidArgument(format!("{path}: {cause}"))
+        }
+        error => error,
+    }
+}
+
+impl ArrayPlan {
+    fn new(path: &str, source: Chunks, is_plain: bool, kind: Kind, options: &ConvertOptions) -> Result<Self> {
+        let layout = &source.layout;
+        let design = match kind {
+            Kind::Npy => Design { metadata: npy::describe(source.metadata())?, same_chunks: false },
+            _ if is_plain => design::for_plain(layout, options)?,
+            _ => design::for_array(layout, options)?,
+        };
+        let (cells, name) = (source.cells()?, if path.is_empty() { "the target" } else { path });
+        let same_fill = design.metadata.fill_bytes() == source.metadata().fill_bytes();
+        let route = if design.same_chunks && (same_fill || is_full(&source, &cells)?) {
+            Route::packing(layout, &Layout::new(design.metadata, name)?, options.memory)
+        } else {
+            let target = if design.same_chunks {
+                design::without_loss(layout, options, design)?
+            } else {
+                design.metadata
+            };
+            Route::recoding(
+                layout,
+                &Layout::new(target, name)?,
+                source.element_bytes(&cells)?,
+                options.memory,
+            )?
+        };
+        Ok(Self { path: path.to_owned(), source, cells, route })
+    }
+
+    pub(super) fn target(&self) -> &ArrayMetadata {
+        &self.route.steps[self.route.steps.len() - 1].to
+    }
+
+    fn part_bytes(&self) -> u64 {
+        self.route.memory.min(PART_BYTES)
+    }
+
+    /// The array that step `stage` reads, or with one more, writes. `number` is this array's.
+    fn end(&self, number: usize, stage: usize) -> End {
+        let steps = &self.route.steps;
+        let metadata = stage.checked_sub(1).map_or(self.source.metadata(), |step| &steps[step].to).clone();
+        End { scratch: (1..steps.len()).contains(&stage).then(|| format!("{number}-{stage}")), metadata }
+    }
+
+    /// Makes the parts of one step, which finds `cells` stored. Gives the blocks that it writes.
+    fn parts(
+        &self,
+        number: usize,
+        stage: usize,
+        cells: &Cells,
+        mut add: impl FnMut(&Part) -> Result<()>,
+    ) -> Result<Cells> {
+        let Self { path, source, route, .. } = self;
+        let (step, from, to) = (&route.steps[stage], self.end(number, stage), self.end(number, stage + 1));
+        let reading = Chunks::new(source.folder.clone(), from.metadata.clone())?;
+        let writing = Layout::new(to.metadata.clone(), path)?;
+        // With another fill value, what the source leaves out must be written too.
+        let (every, fills) = (reading.every_cell(), from.metadata.fill_bytes() != to.metadata.fill_bytes());
+        let cells = if fills { &every } else { cells };
+
+        let blocks =
+            Blocks::new(&writing.shards, &grid::largest_shard(&to.metadata), &step.block, writing.shape());
+        let mut part = Part {
+            path: path.clone(),
+            from,
+            to,
+            packs: step.packs,
+            memory: route.memory,
+            weight: 0,
+            blocks: Vec::new(),
+        };
+        let mut written = Vec::new();
+        for (coords, block) in blocks.holding(&reading, cells)? {
+            written.extend(part.to.scratch.is_some().then_some(coords));
+            part.weight = part.weight.saturating_add(weight(&reading.layout, &block, step.packs));
+            part.blocks.push(block);
+            if part.weight >= self.part_bytes() || part.blocks.len() >= PART_BLOCKS {
+                add(&part)?;
+                (part.weight, part.blocks) = (0, Vec::new());
+            }
+        }
+        if !part.blocks.is_empty() {
+            add(&part)?;
+        }
+        let all = grid::cells(&writing.shards, &source.whole());
+        Ok(if written.len() as u64 == grid::volume(&all) { Cells::All(all) } else { Cells::Listed(written) })
+    }
+}
+
+/// About the bytes that the engine reports for a block: recoding reads them, then writes them.
+fn weight(source: &Layout, block: &Block, packs: bool) -> u64 {
+    let stored = |cell: &grid::Coords| grid::volume(&grid::cell_region(&source.shards, cell, &block.region));
+    let elements = match &block.cells {
+        Some(cells) => cells.iter().map(stored).fold(0, u64::saturating_add),
+        None => grid::volume(&block.region),
+    };
+    grid::product([elements, source.fill.len() as u64, if packs { 1 } else { 2 }])
+}
+
+/// Whether every chunk is known to be stored.
+fn is_full(source: &Chunks, cells: &Cells) -> Result<bool> {
+    if cells.listed().is_some() {
+        return Ok(false);
+    }
+    match maintain::stored_chunks(&source.call(None, Access::Read)) {
+        Err(Error::Unsupported { .. }) => Ok(false),
+        stored => {
+            Ok(stored?.len() as u64 == grid::volume(&grid::cells(&source.layout.chunks, &source.whole())))
+        }
+    }
+}

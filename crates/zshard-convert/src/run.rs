@@ -1,0 +1,65 @@
+//! Running one part of a conversion.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use zarr_store::IndexCache;
+
+use super::part::Part;
+use super::target::Target;
+use super::work::Work;
+use super::{pack, recode};
+use zshard_engine::folder::Folder;
+use zshard_engine::{Monitor, Result};
+use zshard_source::chunks::Chunks;
+use zshard_source::source::Source;
+
+impl Part {
+    pub(super) fn run(
+        &self,
+        (source, target): (&Source, &Target),
+        monitor: Option<&Monitor>,
+        check: &dyn Fn() -> Result<()>,
+    ) -> Result<()> {
+        let from = match &self.from.scratch {
+            Some(name) => target.scratch(name)?,
+            None => source.folder(&self.path)?,
+        };
+        let mut to = match &self.to.scratch {
+            Some(name) => target.scratch(name)?,
+            None => target.folder(&self.path, &self.to.metadata)?,
+        };
+        // Handle 0 stands for the source's fill value, which the target would take for its own.
+        let (old, new) = (&self.from.metadata, &self.to.metadata);
+        Arc::make_mut(&mut to.options).write_empty_chunks |=
+            old.data_type().is_variable() && old.fill_bytes() != new.fill_bytes();
+        let indexes = Arc::new(IndexCache::new(usize::try_from(self.memory / 8).unwrap_or(usize::MAX)));
+        let (from, to) =
+            (Chunks::new(Folder { indexes, ..from }, old.clone())?, Chunks::new(to, new.clone())?);
+
+        let left = Arc::new(AtomicU64::new(self.weight));
+        let capped = monitor.map(|monitor| capped(monitor.clone(), Arc::clone(&left)));
+        let check = if self.from.scratch.is_some() { check } else { &|| Ok(()) };
+        let work = Work { from: &from, to: &to, memory: self.memory, monitor: capped.as_ref(), check };
+        if self.packs {
+            pack::pack(&work, &self.blocks)?
+        } else {
+            recode::recode(&work, &self.blocks)?
+        }
+        monitor.map_or(Ok(()), |monitor| monitor.report(left.load(Relaxed)))
+    }
+}
+
+/// Passes on reports until `left` is used up, since a part's weight is only an estimate.
+fn capped(monitor: Monitor, left: Arc<AtomicU64>) -> Monitor {
+    Monitor::new(move |bytes| {
+        let before =
+            left.fetch_update(Relaxed, Relaxed, |left| Some(left.saturating_sub(bytes))).unwrap_or(0);
+        if monitor.report(bytes.min(before)).is_ok() {
+            ControlFlow::Continue(())
+        } else {
+            ControlFlow::Break(())
+        }
+    })
+}

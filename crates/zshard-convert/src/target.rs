@@ -1,0 +1,206 @@
+//! Where a conversion writes, and how its result appears there.
+//!
+//! A Zarr hierarchy is made in place, and its metadata comes last. A `.zip` or `.npy` file is made
+//! in a folder `NAME.partial`, which lies beside it or, if it is remote, in the working directory.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use zarr_meta::ArrayMetadata;
+
+use super::journal::{FOLDER, Journal};
+use super::part::NewNode;
+use zshard_engine::folder::Folder;
+use zshard_engine::{Error, Location, Options, Result, WriteMode, node};
+use zshard_source::npy;
+use zshard_source::source::Source;
+
+/// The name of a file's contents in its folder.
+const DATA: &str = "data";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    Zarr,
+    Zip,
+    Npy,
+}
+
+pub(super) struct Target {
+    pub(super) kind: Kind,
+    location: Location,
+    options: Options,
+    /// Holds the journal.
+    pub(super) folder: Folder,
+}
+
+impl Target {
+    pub(super) fn new(location: Location, options: &Options) -> Result<Self> {
+        let location = location.absolute();
+        let options = options.clone().writable(true).write_mode(WriteMode::Replace).read_missing_chunks(true);
+        let shown = location.to_string();
+        let kind = match Path::new(&shown.to_ascii_lowercase()).extension().and_then(|text| text.to_str()) {
+            Some("zip") => Kind::Zip,
+            Some("npy") => Kind::Npy,
+            _ => Kind::Zarr,
+        };
+        let folder = if kind == Kind::Zarr {
+            Folder::new(location.clone(), &options)?
+        } else {
+            let name = || PathBuf::from(shown.rsplit('/').next().unwrap_or_default());
+            let mut path = location.local_path().unwrap_or_else(name).into_os_string();
+            path.push(".partial");
+            let mut local = options.clone();
+            local.storage_options.0.clear();
+            Folder::new(PathBuf::from(path).into(), &local)?
+        };
+        folder.require_writable()?;
+        Ok(Self { kind, location, options, folder })
+    }
+
+    pub(super) fn location(&self) -> &Location {
+        &self.location
+    }
+
+    pub(super) fn journal(&self) -> Journal<'_> {
+        Journal(&self.folder)
+    }
+
+    pub(super) fn scratch(&self, name: &str) -> Result<Folder> {
+        self.folder.child(&format!("{FOLDER}/scratch/{name}"))
+    }
+
+    /// Where the chunks of the array at `path` go.
+    pub(super) fn folder(&self, path: &str, metadata: &ArrayMetadata) -> Result<Folder> {
+        if self.kind == Kind::Npy {
+            npy::open_to_fill(&self.data(), metadata, &self.folder)
+        } else {
+            self.node(path)
+        }
+    }
+
+    fn node(&self, path: &str) -> Result<Folder> {
+        let root = if self.kind == Kind::Zarr { self.folder.clone() } else { self.folder.child(DATA)? };
+        if path.is_empty() { Ok(root) } else { root.child(path) }
+    }
+
+    fn partial(&self) -> PathBuf {
+        self.folder.location.local_path().unwrap_or_default()
+    }
+
+    fn data(&self) -> PathBuf {
+        self.partial().join(DATA)
+    }
+
+    /// Checks that a file in the target's place may be replaced.
+    pub(super) fn check_file(&self, overwrite: bool) -> Result<()> {
+        let refuse = |why| Err(Error::already_exists(format!("{}{why}", self.location)));
+        let is_folder = self.location.local_path().and_then(|path| Some(path.metadata().ok()?.is_dir()));
+        match (self.kind, is_folder) {
+            (Kind::Zarr, Some(false)) => return refuse(" (a file)"),
+            (Kind::Zarr, _) => return Ok(()),
+            (_, Some(true)) => return refuse(" (a folder)"),
+            _ => {}
+        }
+        let (store, key) = self.file()?;
+        if store.open(&key)?.is_none() {
+            return Ok(());
+        }
+        let opens = || Source::open(self.location.clone(), &self.options)?.nodes();
+        match overwrite {
+            false => refuse(""),
+            true if opens().is_err() => refuse(" (a file that holds no array or group)"),
+            true => Ok(()),
+        }
+    }
+
+    /// The store that holds a `.zip` or `.npy` target, and its key there.
+    fn file(&self) -> Result<(Arc<dyn zarr_store::Store>, String)> {
+        npy::file(&self.location, &self.options)
+    }
+
+    /// Empties a folder that has no journal, if that is allowed.
+    pub(super) fn clear(&self, overwrite: bool) -> Result<()> {
+        node::clear(&self.folder, overwrite && self.kind == Kind::Zarr)
+    }
+
+    /// Makes what the parts write into. `root` is the first array.
+    pub(super) fn prepare(&self, root: Option<&ArrayMetadata>) -> Result<()> {
+        root.filter(|_| self.kind == Kind::Npy).map_or(Ok(()), |metadata| npy::create(&self.data(), metadata))
+    }
+
+    /// Lets readers see the result. It can be repeated.
+    pub(super) fn publish(&self, nodes: &[NewNode]) -> Result<()> {
+        if self.kind == Kind::Npy {
+            return self.move_npy();
+        }
+        self.folder.store.sweep(&self.folder.prefix)?;
+        for node in nodes.iter().rev() {
+            let folder = self.node(&node.path)?;
+            node::publish(&folder, &node.document)?;
+            if node.consolidated {
+                node::consolidate(&folder, node.document.format())?;
+            }
+        }
+        if self.kind == Kind::Zip { self.write_zip() } else { Ok(()) }
+    }
+
+    pub(super) fn is_published(&self) -> Result<bool> {
+        if self.kind == Kind::Zarr {
+            return Ok(node::read(&self.folder)?.is_some());
+        }
+        let (store, key) = self.file()?;
+        Ok(store.open(&key)?.is_some())
+    }
+
+    fn move_npy(&self) -> Result<()> {
+        let Some(data) = self.folder.store.open(DATA)? else { return Ok(()) };
+        let (store, key) = self.file()?;
+        if let Some(path) = self.location.local_path() {
+            std::fs::rename(self.data(), path).map_err(|source| Error::io(key.clone(), source))?;
+        } else {
+            let (mut update, mut buffer) = (store.update(&key)?, Vec::new());
+            for start in (0..data.size()).step_by(8 << 20) {
+                buffer.clear();
+                data.read_append(start..data.size().min(start + (8 << 20)), &mut buffer)?;
+                update.write(&buffer)?;
+            }
+            update.commit(self.options.sync)?;
+        }
+        Ok(store.sync_folders(&[key])?)
+    }
+
+    #[cfg(feature = "zip")]
+    fn write_zip(&self) -> Result<()> {
+        let (data, url) = (zarr_store::FileStore::new(self.data()), self.location.url().unwrap_or_default());
+        Ok(zarr_store::write_zip(&data, &url, &self.options.storage_options.0)?)
+    }
+
+    #[cfg(not(feature = "zip"))]
+    fn write_zip(&self) -> Result<()> {
+        self.require_supported()
+    }
+
+    pub(super) fn require_supported(&self) -> Result<()> {
+        let cause = match self.kind {
+            Kind::Zip if !cfg!(feature = "zip") => "this build has no `zip` feature",
+            Kind::Zip if self.location.url().is_none() => "a .zip target must be a path or a URL",
+            Kind::Zip | Kind::Npy if !self.file()?.0.traits().writable() => {
+                return Err(Error::read_only(&self.location));
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::unsupported(self.location.to_string(), cause.to_owned()))
+    }
+
+    /// Removes all that is not the result.
+    pub(super) fn clean(&self) -> Result<()> {
+        if self.kind == Kind::Zarr {
+            return self.journal().remove();
+        }
+        self.journal().discard_rest()?;
+        self.folder.store.sweep("")?;
+        self.journal().remove()?;
+        std::fs::remove_dir(self.partial())
+            .map_err(|source| Error::io(self.folder.location.to_string(), source))
+    }
+}

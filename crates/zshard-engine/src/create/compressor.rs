@@ -1,0 +1,80 @@
+//! Compressors as people type them.
+
+use std::ops::RangeInclusive;
+
+use zarr_codecs::{BloscCompressor, BloscShuffle, Codec, LzmaFormat};
+
+use super::invalid;
+use crate::Result;
+
+const NAMES: &str = "zstd, blosc, gzip, zlib, lz4, bz2, lzma, crc32c and none";
+
+/// Reads the text that [`ArrayBuilder::compressor`](crate::ArrayBuilder::compressor) takes.
+pub fn parse_compressor(text: &str) -> Result<Vec<Codec>> {
+    let lower = text.to_ascii_lowercase();
+    let codecs = lower.split('+').filter_map(|part| parse_one(part).transpose());
+    codecs.collect::<Result<_, String>>().map_err(|cause| invalid(format!("compressor {text:?}: {cause}")))
+}
+
+fn parse_one(text: &str) -> Result<Option<Codec>, String> {
+    let mut words = text.split(':').map(str::trim);
+    let name = words.next().unwrap_or_default();
+    let mut settings = Settings(words.collect());
+    let codec = match name {
+        "none" | "raw" => None,
+        "zstd" => Some(Codec::Zstd {
+            level: settings.level(3, -131_072..=22)?,
+            checksum: settings.take(checksum).unwrap_or(true),
+        }),
+        "blosc" => Some(Codec::Blosc {
+            compressor: settings.take(BloscCompressor::from_name).unwrap_or(BloscCompressor::Lz4),
+            level: settings.level(5, 0..=9)?,
+            shuffle: settings.take(shuffle).unwrap_or(BloscShuffle::Byte),
+            type_size: None,
+            block_size: 0,
+        }),
+        "gzip" => Some(Codec::Gzip { level: settings.level(6, 0..=9)? }),
+        "zlib" => Some(Codec::Zlib { level: settings.level(6, 0..=9)? }),
+        "bz2" | "bzip2" => Some(Codec::Bz2 { level: settings.level(9, 1..=9)? }),
+        "lz4" => Some(Codec::Lz4 { acceleration: settings.level(1, 1..=65_537)? }),
+        "lzma" | "xz" => {
+            let preset = Some(settings.level(6, 0..=9)?.unsigned_abs());
+            Some(Codec::Lzma { format: LzmaFormat::Xz, check: -1, preset, filters: Vec::new() })
+        }
+        "crc32c" => Some(Codec::Crc32c),
+        _ => return Err(format!("{name:?} is unknown; there are {NAMES}")),
+    };
+    settings.0.first().map_or(Ok(codec), |word| Err(format!("{word:?} is not a setting of {name}")))
+}
+
+/// The words that no setting has claimed yet. Their order does not matter.
+struct Settings<'a>(Vec<&'a str>);
+
+impl Settings<'_> {
+    fn take<T>(&mut self, parse: impl Fn(&str) -> Option<T>) -> Option<T> {
+        let position = self.0.iter().position(|word| parse(word).is_some())?;
+        parse(self.0.remove(position))
+    }
+
+    fn level(&mut self, default: i32, range: RangeInclusive<i32>) -> Result<i32, String> {
+        match self.take(|word| word.parse().ok()).unwrap_or(default) {
+            level if range.contains(&level) => Ok(level),
+            level => {
+                Err(format!("the level is {level}, but must be from {} to {}", range.start(), range.end()))
+            }
+        }
+    }
+}
+
+fn checksum(word: &str) -> Option<bool> {
+    matches!(word, "checksum" | "nochecksum").then(|| word == "checksum")
+}
+
+fn shuffle(word: &str) -> Option<BloscShuffle> {
+    match word {
+        "noshuffle" => Some(BloscShuffle::None),
+        "shuffle" => Some(BloscShuffle::Byte),
+        "bitshuffle" => Some(BloscShuffle::Bit),
+        _ => None,
+    }
+}

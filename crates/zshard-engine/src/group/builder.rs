@@ -1,0 +1,65 @@
+//! New groups.
+
+use zarr_meta::{Attributes, Document, Format};
+
+use super::handle::Group;
+use crate::create::{member_format, writable_folder};
+use crate::folder::Folder;
+use crate::node::{self};
+use crate::{Location, Options, Result};
+
+/// Describes a new group.
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct GroupBuilder {
+    format: Option<Format>,
+    attributes: Attributes,
+    overwrite: bool,
+}
+
+impl GroupBuilder {
+    /// A group without attributes.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the version of Zarr. The default is v3, or that of the [`Group`] that creates it.
+    pub fn format(self, format: Format) -> Self {
+        Self { format: Some(format), ..self }
+    }
+
+    /// Sets the attributes.
+    pub fn attributes(self, attributes: Attributes) -> Self {
+        Self { attributes, ..self }
+    }
+
+    /// Whether an array or group that is there is deleted first. A folder of other files never is.
+    pub fn overwrite(self, overwrite: bool) -> Self {
+        Self { overwrite, ..self }
+    }
+
+    /// Stores the group, and opens it for writing.
+    pub fn create(&self, location: impl Into<Location>, options: &Options) -> Result<Group> {
+        self.create_at(writable_folder(location.into(), options)?, None)
+    }
+
+    pub(crate) fn create_at(&self, folder: Folder, parent: Option<Format>) -> Result<Group> {
+        let format = member_format(self.format, parent)?.unwrap_or_default();
+        let document = Document::group(format, self.attributes.clone());
+        let seen = node::changes();
+        node::create(&folder, &document, self.overwrite)?;
+        Group::from_stored(folder, document, seen)
+    }
+}
+
+impl Group {
+    /// Creates an empty v3 group. [`GroupBuilder`] has the choices.
+    pub fn create(location: impl Into<Location>, options: &Options) -> Result<Self> {
+        GroupBuilder::new().create(location, options)
+    }
+
+    /// Creates a group at `path`, and those that are missing on the way.
+    pub fn create_group(&self, path: &str, builder: &GroupBuilder) -> Result<Group> {
+        builder.create_at(self.folder.child(path)?, Some(self.format))
+    }
+}

@@ -1,0 +1,313 @@
+//! The handle on a group, and on whatever a group holds.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use zarr_meta::{Attributes, Consolidated, Document, Format, NodeKind};
+
+use crate::folder::Folder;
+use crate::node::{self, Members};
+use crate::{Array, ArrayBuilder, Error, Location, Options, Result};
+
+/// An array or a group.
+#[derive(Debug, Clone)]
+pub enum Node {
+    /// An array.
+    Array(Array),
+    /// A group.
+    Group(Group),
+}
+
+/// Opens whatever is at `location`, in either version of Zarr.
+pub fn open(location: impl Into<Location>, options: &Options) -> Result<Node> {
+    Node::at(Folder::new(location.into(), options)?)
+}
+
+impl Node {
+    pub(crate) fn at(folder: Folder) -> Result<Self> {
+        let seen = node::changes();
+        match node::read(&folder)?.ok_or_else(|| folder.not_found())? {
+            group if group.kind() == NodeKind::Group => {
+                Group::from_stored(folder, group, seen).map(Self::Group)
+            }
+            array => Self::array(folder, array),
+        }
+    }
+
+    pub(crate) fn array(folder: Folder, document: Document) -> Result<Self> {
+        let metadata = node::lower(&folder, document)?;
+        Array::assemble(folder, metadata).map(Self::Array)
+    }
+
+    /// Where it is.
+    pub fn location(&self) -> &Location {
+        match self {
+            Self::Array(array) => array.location(),
+            Self::Group(group) => group.location(),
+        }
+    }
+
+    /// The array, or an error if this is a group.
+    pub fn into_array(self) -> Result<Array> {
+        match self {
+            Self::Array(array) => Ok(array),
+            Self::Group(group) => Err(node::not_an_array(group.location())),
+        }
+    }
+
+    /// The group, or an error if this is an array.
+    pub fn into_group(self) -> Result<Group> {
+        match self {
+            Self::Group(group) => Ok(group),
+            Self::Array(array) => {
+                Err(Error::InvalidArgument(format!("{} is an array, not a group", array.location())))
+            }
+        }
+    }
+}
+
+/// A folder of arrays and other groups. Clones are cheap, and threads may share one.
+///
+/// Paths such as `a/b` name nodes below it. A group with consolidated metadata lists all of them with one read.
+///
+/// Every call sees the store as it is, with one exception. A read-only group on a remote store keeps the metadata
+/// that it read, and opens its members from that without a request, until [`refresh`](Self::refresh) is called or
+/// this process changes any metadata.
+#[derive(Clone)]
+pub struct Group {
+    pub(super) folder: Folder,
+    pub(super) format: Format,
+    /// The group that this one was opened from, and this one's path in it. On a store that cannot be listed, only
+    /// that group's consolidated metadata knows this one's members.
+    origin: Option<(Arc<Group>, String)>,
+    snapshot: Arc<ArcSwap<Snapshot>>,
+}
+
+/// A group's metadata at one moment.
+#[derive(Clone)]
+struct Snapshot {
+    attributes: Attributes,
+    /// Consolidated metadata that covers the group, and the group's prefix in it.
+    copy: Option<(Arc<Consolidated>, String)>,
+    /// [`node::changes`] from before it was read.
+    seen: u64,
+}
+
+impl Snapshot {
+    fn new(folder: &Folder, document: &Document, seen: u64) -> Result<Self> {
+        let copy = node::usable_consolidated(folder, document)?.map(|copy| (Arc::new(copy), String::new()));
+        Ok(Self { attributes: document.attributes().clone(), copy, seen })
+    }
+
+    fn copy_below(&self, path: &str) -> Option<(Arc<Consolidated>, String)> {
+        self.copy.as_ref().map(|(copy, prefix)| (copy.clone(), format!("{prefix}{path}/")))
+    }
+
+    fn members<'a>(&'a self, folder: &'a Folder) -> Members<'a> {
+        Members { folder, copy: self.copy.as_ref().map(|(copy, prefix)| (&**copy, prefix.as_str())) }
+    }
+}
+
+impl Group {
+    /// Opens the group at `location`.
+    pub fn open(location: impl Into<Location>, options: &Options) -> Result<Self> {
+        Self::at(Folder::new(location.into(), options)?)
+    }
+
+    pub(crate) fn at(folder: Folder) -> Result<Self> {
+        Node::at(folder)?.into_group()
+    }
+
+    pub(crate) fn from_stored(folder: Folder, document: Document, seen: u64) -> Result<Self> {
+        let snapshot = Snapshot::new(&folder, &document, seen)?;
+        Ok(Self::new(folder, document.format(), snapshot))
+    }
+
+    fn new(folder: Folder, format: Format, snapshot: Snapshot) -> Self {
+        Self { folder, format, origin: None, snapshot: Arc::new(ArcSwap::from_pointee(snapshot)) }
+    }
+
+    /// Where it is.
+    pub fn location(&self) -> &Location {
+        &self.folder.location
+    }
+
+    /// The version of Zarr that it is stored in, and that new members get.
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
+    /// The user's attributes.
+    pub fn attributes(&self) -> Result<Attributes> {
+        Ok(self.current()?.attributes.clone())
+    }
+
+    /// Changes the stored attributes, losing no change that another writer makes at the same time.
+    /// `edit` may be called more than once. It runs under locks, so it must not change the group or its members.
+    pub fn update_attributes(&self, edit: impl FnMut(&mut Attributes)) -> Result<()> {
+        node::update_attributes(&self.folder, edit)
+    }
+
+    /// The names of its arrays and groups, sorted. Other files and folders are left out.
+    pub fn keys(&self) -> Result<Vec<String>> {
+        self.current()?.members(&self.folder).names()
+    }
+
+    /// Opens every node below it, each group just before its members, with their paths.
+    pub fn walk(&self) -> Result<Vec<(String, Node)>> {
+        let snapshot = self.current()?;
+        let open = |(path, document): (String, Document)| {
+            // What is written must follow the array's own metadata, which other libraries change behind a copy.
+            let stale = self.folder.options.writable && snapshot.copy.is_some();
+            let node = if stale { self.get(&path) } else { self.member(&snapshot, &path, document) };
+            Ok((path, node?))
+        };
+        snapshot.members(&self.folder).documents()?.into_iter().map(open).collect()
+    }
+
+    /// Opens the node at `path`.
+    pub fn get(&self, path: &str) -> Result<Node> {
+        let (folder, path) = (self.folder.child(path)?, path.trim_matches('/'));
+        if let Some(node) = self.kept_member(path)? {
+            return Ok(node);
+        }
+        match Node::at(folder)? {
+            Node::Group(group) => Ok(Node::Group(Self { origin: Some(self.origin_of(path)), ..group })),
+            array => Ok(array),
+        }
+    }
+
+    /// Opens the array at `path`.
+    pub fn array(&self, path: &str) -> Result<Array> {
+        self.get(path)?.into_array()
+    }
+
+    /// Opens the group at `path`.
+    pub fn group(&self, path: &str) -> Result<Group> {
+        self.get(path)?.into_group()
+    }
+
+    /// Whether there is a node at `path`, even one that cannot be opened.
+    pub fn contains(&self, path: &str) -> Result<bool> {
+        match self.get(path) {
+            Ok(_) | Err(Error::Metadata { .. } | Error::Unsupported { .. }) => Ok(true),
+            Err(Error::NotFound { .. } | Error::InvalidArgument(_)) => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Creates an array at `path`, and the groups that are missing on the way.
+    pub fn create_array(&self, path: &str, builder: &ArrayBuilder) -> Result<Array> {
+        builder.create_at(self.folder.child(path)?, Some(self.format))
+    }
+
+    /// Deletes the node at `path` and all below it. That takes many steps: if it fails, call it again.
+    /// Until then, an array inside a half-deleted group may open and lack chunks.
+    pub fn delete(&self, path: &str) -> Result<()> {
+        node::delete(&self.folder.child(path)?)
+    }
+
+    /// Copies the metadata of all nodes below it into the group, for readers to get in one request.
+    ///
+    /// From then on, every change that this library makes below the group also updates the copy.
+    pub fn consolidate(&self) -> Result<()> {
+        node::consolidate(&self.folder, self.format)
+    }
+
+    /// Whether it has consolidated metadata, or, on a remote store, uses that of a group above.
+    pub fn is_consolidated(&self) -> Result<bool> {
+        Ok(self.current()?.copy.is_some())
+    }
+
+    /// Reads its metadata again.
+    pub fn refresh(&self) -> Result<()> {
+        if let Some((origin, _)) = &self.origin {
+            origin.refresh()?;
+        }
+        self.reload().map(drop)
+    }
+
+    fn is_remote(&self) -> bool {
+        self.folder.store.traits().requests() > 0
+    }
+
+    fn keeps_snapshot(&self) -> bool {
+        !self.folder.options.writable && self.is_remote()
+    }
+
+    fn current(&self) -> Result<Arc<Snapshot>> {
+        let snapshot = self.snapshot.load_full();
+        // A group that was opened by its own keys has not yet looked for a copy above.
+        let is_whole = snapshot.copy.is_some() || self.origin.is_none();
+        if self.keeps_snapshot() && is_whole && snapshot.seen == node::changes() {
+            Ok(snapshot)
+        } else {
+            self.reload()
+        }
+    }
+
+    fn reload(&self) -> Result<Arc<Snapshot>> {
+        let snapshot = Arc::new(match self.kept_above()? {
+            Some(snapshot) => snapshot,
+            None => self.read_snapshot()?,
+        });
+        self.snapshot.store(snapshot.clone());
+        Ok(snapshot)
+    }
+
+    fn read_snapshot(&self) -> Result<Snapshot> {
+        let seen = node::changes();
+        let document = Document::read_as(self.format, NodeKind::Group, &mut &self.folder)?;
+        let mut snapshot =
+            Snapshot::new(&self.folder, &document.ok_or_else(|| self.folder.not_found())?, seen)?;
+        // Locally, listing one folder is cheaper than parsing the copy of a whole hierarchy again.
+        let origin = self.origin.as_ref().filter(|_| self.is_remote());
+        if let (None, Some((origin, path))) = (&snapshot.copy, origin) {
+            snapshot.copy = origin.current()?.copy_below(path);
+        }
+        Ok(snapshot)
+    }
+
+    /// The group as the kept consolidated metadata of a group above has it.
+    fn kept_above(&self) -> Result<Option<Snapshot>> {
+        let Some((origin, path)) = &self.origin else { return Ok(None) };
+        let Some(Node::Group(group)) = origin.kept_member(path)? else { return Ok(None) };
+        Ok(Some(Snapshot::clone(&group.snapshot.load())))
+    }
+
+    /// The node at `path`, if the group keeps consolidated metadata to open it from.
+    fn kept_member(&self, path: &str) -> Result<Option<Node>> {
+        if !(self.keeps_snapshot() && self.folder.options.use_consolidated) {
+            return Ok(None);
+        }
+        let snapshot = self.current()?;
+        let Some((copy, prefix)) = &snapshot.copy else { return Ok(None) };
+        let found = copy.get(&format!("{prefix}{path}"));
+        match found.map_err(|error| self.folder.blame(self.format.consolidated_key(), error))? {
+            Some(document) => self.member(&snapshot, path, document).map(Some),
+            None => Err(self.folder.child(path)?.not_found()),
+        }
+    }
+
+    fn origin_of(&self, path: &str) -> (Arc<Self>, String) {
+        (Arc::new(self.clone()), path.to_owned())
+    }
+
+    fn member(&self, snapshot: &Snapshot, path: &str, document: Document) -> Result<Node> {
+        let folder = self.folder.child(path)?;
+        if document.kind() == NodeKind::Array {
+            return Node::array(folder, document);
+        }
+        let copy = snapshot.copy_below(path);
+        let origin = Some(self.origin_of(path));
+        let own = Snapshot { attributes: document.attributes().clone(), copy, seen: snapshot.seen };
+        Ok(Node::Group(Self { origin, ..Self::new(folder, document.format(), own) }))
+    }
+}
+
+impl fmt::Debug for Group {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Group").field("location", self.location()).field("format", &self.format).finish()
+    }
+}

@@ -1,0 +1,7 @@
+//! Hierarchies: groups, and the arrays and groups in them.
+
+mod builder;
+mod handle;
+
+pub use builder::GroupBuilder;
+pub use handle::{Group, Node, open};

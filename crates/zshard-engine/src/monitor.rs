@@ -1,0 +1,48 @@
+//! Following and stopping calls.
+
+use std::fmt;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use zarr_store::patience::{self, Check, Wait, Watch};
+
+use crate::{Error, Result};
+
+/// Follows the progress of long calls, and can stop them. See [`Array::monitored`](crate::Array::monitored).
+#[derive(Clone)]
+pub struct Monitor(Arc<dyn Fn(u64) -> ControlFlow<()> + Send + Sync>);
+
+impl Monitor {
+    /// `report` gets the bytes of chunks decoded or encoded since its last call, often 0.
+    ///
+    /// Any worker thread may call it. The thread that made the call does so between its steps and
+    /// while it waits for the others. `Break` ends the call with [`Error::Cancelled`]. It may run
+    /// under locks, so it must not use the array.
+    pub fn new(report: impl Fn(u64) -> ControlFlow<()> + Send + Sync + 'static) -> Self {
+        Self(Arc::new(report))
+    }
+
+    #[doc(hidden)]
+    pub fn report(&self, bytes: u64) -> Result<()> {
+        if (self.0)(bytes).is_break() { Err(Error::Cancelled) } else { Ok(()) }
+    }
+}
+
+impl Monitor {
+    /// Lets the monitor end this thread's waits in the store.
+    pub(crate) fn watch(&self) -> Watch {
+        patience::watch(Arc::new(self.clone()))
+    }
+}
+
+impl Check for Monitor {
+    fn go_on(&self, _: Wait) -> ControlFlow<()> {
+        (self.0)(0)
+    }
+}
+
+impl fmt::Debug for Monitor {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("Monitor")
+    }
+}

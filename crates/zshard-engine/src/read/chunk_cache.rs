@@ -1,0 +1,46 @@
+//! Decoded chunks, kept for the version of the shard that they came from.
+
+use std::sync::{Arc, Mutex};
+
+use morton::Lru;
+use zarr_store::{PerProcess, Version};
+
+use crate::layout::{PerAxis, ShardAddress};
+use crate::schedule::lock;
+
+/// What an entry takes besides its chunk, roughly.
+const ENTRY_BYTES: usize = 200;
+
+type Key = (PerAxis<u64>, u32);
+type Entries = Lru<Key, (Version, Arc<[u8]>)>;
+
+pub struct ChunkCache {
+    max_bytes: usize,
+    entries: PerProcess<Mutex<Entries>>,
+}
+
+impl ChunkCache {
+    pub fn new(max_bytes: usize) -> Self {
+        Self { max_bytes, entries: PerProcess::new() }
+    }
+
+    pub fn clear(&self) {
+        *lock(self.entries.get()) = Entries::default();
+    }
+
+    pub(super) fn can_hold(&self, address: &ShardAddress) -> bool {
+        address.chunk_bytes + ENTRY_BYTES <= self.max_bytes
+    }
+
+    pub(super) fn get(&self, address: &ShardAddress, slot: u32, version: &Version) -> Option<Arc<[u8]>> {
+        let mut entries = lock(self.entries.get());
+        let (cached, chunk) = entries.get(&(address.coords.clone(), slot))?;
+        (cached == version && chunk.len() == address.chunk_bytes).then(|| Arc::clone(chunk))
+    }
+
+    pub(super) fn put(&self, address: &ShardAddress, slot: u32, version: &Version, chunk: &[u8]) {
+        let entry = (version.clone(), Arc::from(chunk));
+        let (key, bytes) = ((address.coords.clone(), slot), chunk.len() + ENTRY_BYTES);
+        lock(self.entries.get()).put(key, entry, bytes, self.max_bytes);
+    }
+}

@@ -1,0 +1,92 @@
+//! The two ways in which the threads of one call wait for each other.
+
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+
+use crate::{Error, Result};
+
+/// Locks `mutex`, also after a panic elsewhere: that panic reaches its own caller.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A counting semaphore.
+pub(crate) struct Gate {
+    free: Mutex<usize>,
+    freed: Condvar,
+}
+
+impl Gate {
+    pub(crate) fn new(free: usize) -> Self {
+        Self { free: Mutex::new(free), freed: Condvar::new() }
+    }
+
+    pub(crate) fn enter(&self) {
+        let free = self.freed.wait_while(lock(&self.free), |free| *free == 0);
+        *free.unwrap_or_else(PoisonError::into_inner) -= 1;
+    }
+
+    pub(crate) fn leave(&self) {
+        *lock(&self.free) += 1;
+        self.freed.notify_one();
+    }
+}
+
+/// A value that numbered jobs use one after another, in order, whenever they finish.
+pub(crate) struct Turns<T> {
+    /// The job whose turn it is; `None` after one failed.
+    next: Mutex<Option<usize>>,
+    advanced: Condvar,
+    value: Mutex<T>,
+}
+
+impl<T> Turns<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self { next: Mutex::new(Some(0)), advanced: Condvar::new(), value: Mutex::new(value) }
+    }
+
+    /// The turn of `job`. Dropping it unused fails every later turn, so that no one waits for ever.
+    pub(crate) fn of(&self, job: usize) -> Turn<'_, T> {
+        Turn { turns: self, job, done: false }
+    }
+
+    pub(crate) fn into_inner(self) -> T {
+        self.value.into_inner().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub(crate) struct Turn<'a, T> {
+    turns: &'a Turns<T>,
+    job: usize,
+    done: bool,
+}
+
+impl<T> Turn<'_, T> {
+    pub(crate) fn has_come(&self) -> bool {
+        lock(&self.turns.next).is_none_or(|next| next == self.job)
+    }
+
+    pub(crate) fn wait(&self) {
+        drop(
+            self.turns
+                .advanced
+                .wait_while(lock(&self.turns.next), |next| next.is_some_and(|n| n != self.job)),
+        );
+    }
+
+    /// Uses the value. If an earlier job failed, its error is the one that counts.
+    pub(crate) fn take(mut self, step: impl FnOnce(&mut T) -> Result<()>) -> Result<()> {
+        self.wait();
+        lock(&self.turns.next).ok_or(Error::Cancelled)?;
+        step(&mut lock(&self.turns.value))?;
+        self.done = true;
+        Ok(())
+    }
+}
+
+impl<T> Drop for Turn<'_, T> {
+    fn drop(&mut self) {
+        let mut next = lock(&self.turns.next);
+        *next = next.filter(|_| self.done).map(|job| job + 1);
+        self.turns.advanced.notify_all();
+    }
+}

@@ -1,0 +1,221 @@
+//! Changing some chunks of one shard, under its lock. Every kind of write ends here.
+
+use smallvec::SmallVec;
+use zarr_codecs::Scratch;
+use zarr_store::{Backoff, Shard, Update};
+
+use super::sink::{Entry, Patch, Replacement};
+use crate::call::{Call, redo};
+use crate::layout::ShardAddress;
+use crate::schedule::{Buffers, Turns, Workspace, sized};
+use crate::{Error, Result, WriteMode};
+
+/// The decoded bytes that one thread encodes before it hands them to the file.
+const JOB_BYTES: usize = 1 << 20;
+
+/// The decoded bytes of the largest patch that is appended; it must be whole in memory.
+const APPEND_BYTES: usize = 64 << 20;
+
+/// How much of a chunk or a shard a write replaces.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cover {
+    Part,
+    /// All that lies inside the array's shape, but not what lies past its edge.
+    Inside,
+    All,
+}
+
+impl Cover {
+    /// Whether the old contents matter. `settled` is [`Call::edge_is_settled`].
+    pub fn needs_old(self, settled: bool) -> bool {
+        self == Self::Part || (self == Self::Inside && !settled)
+    }
+}
+
+/// How much of a shard some changes replace.
+#[derive(Clone, Copy)]
+pub struct Coverage {
+    shard: Cover,
+    /// Whether what lies past the array's edge has a bearing on it, or on any one chunk.
+    at_edge: bool,
+}
+
+impl Coverage {
+    pub const PART: Self = Self { shard: Cover::Part, at_edge: false };
+    pub const ALL: Self = Self { shard: Cover::All, at_edge: false };
+
+    /// Of changes that cover this much each of distinct chunks.
+    pub(super) fn of(
+        call: &Call<'_>,
+        address: &ShardAddress,
+        chunks: impl ExactSizeIterator<Item = Cover> + Clone,
+    ) -> Self {
+        let least = chunks.clone().min().unwrap_or(Cover::Part);
+        let shard = match chunks.len() {
+            count if count == address.slots() => least,
+            count if count == call.layout.chunks_inside(address) => least.min(Cover::Inside),
+            _ => Cover::Part,
+        };
+        Self { shard, at_edge: chunks.chain([shard]).any(|cover| cover == Cover::Inside) }
+    }
+}
+
+/// What becomes of one chunk.
+pub enum Change<'a> {
+    Remove,
+    /// These stored bytes replace it.
+    Encoded(&'a [u8]),
+    /// [`Changes::copy`] gives its stored bytes.
+    Copied,
+    /// [`Changes::apply`] sets this much of it.
+    Values(Cover),
+}
+
+/// Changes to distinct chunks of one shard, by number. They may be asked for more than once.
+pub trait Changes: Sync {
+    fn count(&self) -> usize;
+
+    fn slot(&self, number: usize) -> usize;
+
+    fn coverage(&self) -> Coverage;
+
+    fn change(&self, number: usize, settled: bool) -> Change<'_>;
+
+    /// Writes the new values into the decoded chunk.
+    fn apply(&self, _number: usize, _chunk: &mut [u8], _scratch: &mut Scratch) -> Result<()> {
+        Ok(())
+    }
+
+    /// Appends the stored bytes of a copied chunk to `out`; `false` if it has none.
+    fn copy(&self, _number: usize, _out: &mut Vec<u8>) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Asked once the shard's version is fixed; `false` leaves the shard alone.
+    fn still_wanted(&self) -> Result<bool> {
+        Ok(true)
+    }
+}
+
+/// Applies `changes` to the shard at `address`, atomically. [`Call::finish`] must follow.
+pub fn edit(call: &Call<'_>, address: &ShardAddress, changes: &dyn Changes) -> Result<()> {
+    let mut order: Vec<u32> = (0..changes.count() as u32).collect();
+    if order.len() > 1 {
+        let table = morton::table(&address.grid)
+            .map_err(|error| Error::OutOfMemory(format!("{}: {error}", address.key)))?;
+        let ranks = table.ranks();
+        order.sort_by_cached_key(|&number| ranks[changes.slot(number as usize)]);
+    }
+    let Coverage { shard: cover, at_edge } = changes.coverage();
+    redo(&call.workers, || {
+        let mut update = begin(call, address)?;
+        let current = if cover == Cover::All { None } else { call.io(|| update.current())? };
+        if !changes.still_wanted()? {
+            return Ok(());
+        }
+        let settled = current.is_none() || (at_edge && call.edge_is_settled()?);
+        let old = current.filter(|_| cover.needs_old(settled));
+        let old = old.map(|old| {
+            call.io(|| Shard::from_object(old, &address.key, address.spec(), &call.folder.indexes))
+        });
+        Edit { call, address, changes, order: &order, old: old.transpose()?, settled }.store(update)
+    })
+}
+
+/// Waits for the shard's lock.
+pub(super) fn begin<'a>(call: &Call<'a>, address: &ShardAddress) -> Result<Box<dyn Update + 'a>> {
+    call.workers.report(0)?;
+    Ok(call.workers.blocking(|| Backoff::retry(|| call.folder.store.update(&address.key)))?)
+}
+
+struct Edit<'a> {
+    call: &'a Call<'a>,
+    address: &'a ShardAddress,
+    changes: &'a dyn Changes,
+    /// The numbers of the changes, in Morton order.
+    order: &'a [u32],
+    old: Option<Shard>,
+    settled: bool,
+}
+
+impl Edit<'_> {
+    fn store(&self, mut update: Box<dyn Update + '_>) -> Result<()> {
+        let Self { call, address, .. } = *self;
+        let index = self.old.as_ref().and_then(Shard::index);
+        let appendable = index.filter(|index| {
+            call.folder.options.write_mode == WriteMode::Append
+                && !index.format().index_at_start()
+                && (1..=APPEND_BYTES).contains(&self.order.len().saturating_mul(address.chunk_bytes))
+        });
+        let offset = if appendable.is_some() { update.append_offset()? } else { None };
+        let Some((old, offset)) = appendable.zip(offset) else {
+            return self
+                .encode_all(Replacement::new(address, update, index)?, Replacement::add)?
+                .commit(call);
+        };
+
+        let patch = self.encode_all(Patch::default(), Patch::add)?;
+        // With a damaged entry there is no sum of live bytes; replacing mends it or names it.
+        if let Ok(Some(index)) = patch.index(old, offset)
+            && call.workers.blocking(|| update.append(&patch.bytes, &index, call.folder.options.sync))?
+        {
+            return Ok(());
+        }
+        let mut replacement = Replacement::new(address, update, index)?;
+        replacement.add(&patch.entries, &patch.bytes)?;
+        replacement.commit(call)
+    }
+
+    /// Encodes the changes in parallel, and gives them to `sink` in order.
+    fn encode_all<S: Send>(
+        &self,
+        sink: S,
+        add: impl Fn(&mut S, &[Entry], &[u8]) -> Result<()> + Sync,
+    ) -> Result<S> {
+        let Self { call, address, order, .. } = *self;
+        let count = (JOB_BYTES / address.chunk_bytes).min(order.len() / (4 * call.workers.threads())).max(1);
+        let turns = Turns::new(sink);
+        // Encoding is several times as slow as decoding.
+        call.workers.for_each(order.len().div_ceil(count), 4 * count * address.chunk_bytes, |job| {
+            let turn = turns.of(job);
+            let numbers = &order[job * count..order.len().min((job + 1) * count)];
+            let mut buffers = Workspace::take();
+            buffers.encoded.clear();
+            let mut entries = SmallVec::<[Entry; 64]>::with_capacity(numbers.len());
+            for &number in numbers {
+                entries.push(self.encode(number as usize, &mut buffers)?);
+            }
+            if !turn.has_come() {
+                call.workers.blocking(|| turn.wait());
+            }
+            call.io(|| turn.take(|sink| add(sink, &entries, &buffers.encoded)))?;
+            call.workers.report(numbers.len() * address.chunk_bytes)
+        })?;
+        Ok(turns.into_inner())
+    }
+
+    /// Appends one change's chunk to the buffers' `encoded`.
+    fn encode(&self, number: usize, buffers: &mut Buffers) -> Result<Entry> {
+        let Self { call, address, changes, .. } = *self;
+        let Buffers { scratch, fetched, decoded, encoded } = buffers;
+        let (slot, start) = (changes.slot(number), encoded.len());
+        match changes.change(number, self.settled) {
+            Change::Remove => return Ok((slot, None)),
+            Change::Encoded(bytes) => encoded.extend_from_slice(bytes),
+            Change::Copied if changes.copy(number, encoded)? => {}
+            Change::Copied => return Ok((slot, None)),
+            Change::Values(cover) => {
+                let chunk = sized(decoded, address.chunk_bytes)?;
+                if cover != Cover::All {
+                    let old = self.old.as_ref().filter(|_| cover.needs_old(self.settled));
+                    call.load(address, old, slot, (fetched, scratch), chunk)?;
+                }
+                changes.apply(number, chunk, scratch)?;
+                if !call.encode(address, slot, chunk, scratch, encoded)? {
+                    return Ok((slot, None));
+                }
+            }
+        }
+        Ok((slot, Some(encoded.len() - start)))
+    }
+}

@@ -1,0 +1,142 @@
+//! One chunk's writes, held by a batch.
+
+use ndslice::{Piece, View};
+use zarr_codecs::Scratch;
+
+use super::edit::{Change, Cover};
+use super::mask::Mask;
+use crate::Result;
+use crate::call::Call;
+use crate::layout::ShardAddress;
+use crate::schedule::{Workspace, zeroed};
+
+/// What a held chunk takes besides its buffers, roughly.
+const ENTRY_BYTES: usize = 128;
+
+pub(super) struct Pending {
+    values: Values,
+    /// The written elements; `None` once that is all of them.
+    written: Option<Mask>,
+    /// How many elements lie inside the array.
+    inside: usize,
+    slot: usize,
+    pub(super) cover: Cover,
+}
+
+enum Values {
+    /// The chunk in memory. Where nothing was written it has the fill value, or is never looked at.
+    Decoded(Vec<u8>),
+    /// The chunk as it will be stored, if at all.
+    Encoded(Option<Box<[u8]>>),
+}
+
+impl Pending {
+    pub(super) fn new(call: &Call<'_>, address: &ShardAddress, slot: usize) -> Result<Self> {
+        let (fill, mut chunk) = (&call.layout.fill, zeroed(address.chunk_bytes)?);
+        let elements = address.chunk_bytes / fill.len();
+        let inside = call.layout.elements_inside(address, slot, call.layout.shape());
+        if inside < elements {
+            zarr_codecs::fill(&mut chunk, fill);
+        }
+        Ok(Self {
+            values: Values::Decoded(chunk),
+            written: Some(Mask::new(elements)?),
+            inside,
+            slot,
+            cover: Cover::Part,
+        })
+    }
+
+    /// The most memory that a new one takes for a chunk of `chunk_bytes`.
+    pub(super) fn cost(chunk_bytes: usize) -> usize {
+        ENTRY_BYTES + chunk_bytes + chunk_bytes.div_ceil(8)
+    }
+
+    /// The memory that it holds.
+    pub(super) fn bytes(&self) -> usize {
+        let values = match &self.values {
+            Values::Decoded(chunk) => chunk.len(),
+            Values::Encoded(stored) => stored.as_deref().map_or(0, <[u8]>::len),
+        };
+        ENTRY_BYTES + values + self.written.as_ref().map_or(0, Mask::bytes)
+    }
+
+    /// Takes a piece of `view`. The write that completes the chunk encodes it; later ones leave it
+    /// decoded, since more may follow.
+    pub(super) fn write(
+        &mut self,
+        call: &Call<'_>,
+        address: &ShardAddress,
+        piece: &Piece<'_, '_>,
+        view: &View<'_>,
+    ) -> Result<()> {
+        let (slot, order) = (self.slot, call.layout.order());
+        if matches!(self.values, Values::Encoded(_)) {
+            self.values =
+                Values::Decoded(self.decoded(call, address, slot, &mut Workspace::take().scratch)?);
+        }
+        let Values::Decoded(chunk) = &mut self.values else { unreachable!("just decoded") };
+        piece.gather(view, order, chunk);
+        let Some(written) = self.written.as_mut().filter(|_| self.cover == Cover::Part) else {
+            return Ok(());
+        };
+        piece.for_each_run(order, |run| written.set(run));
+        if written.count() * call.layout.fill.len() == address.chunk_bytes {
+            (self.cover, self.written) = (Cover::All, None);
+        } else if written.count() == self.inside {
+            self.cover = Cover::Inside;
+        } else {
+            return Ok(());
+        }
+        let buffers = &mut *Workspace::take();
+        buffers.encoded.clear();
+        let stored = call.encode(address, slot, chunk, &mut buffers.scratch, &mut buffers.encoded)?;
+        self.values = Values::Encoded(stored.then(|| buffers.encoded.as_slice().into()));
+        Ok(())
+    }
+
+    pub(super) fn change(&self, settled: bool) -> Change<'_> {
+        match &self.values {
+            Values::Encoded(stored) if !self.cover.needs_old(settled) => {
+                stored.as_deref().map_or(Change::Remove, Change::Encoded)
+            }
+            _ => Change::Values(self.cover),
+        }
+    }
+
+    /// Sets the written elements of `chunk`.
+    pub(super) fn apply(
+        &self,
+        call: &Call<'_>,
+        address: &ShardAddress,
+        slot: usize,
+        chunk: &mut [u8],
+        scratch: &mut Scratch,
+    ) -> Result<()> {
+        let values = match &self.values {
+            Values::Decoded(values) => values,
+            Values::Encoded(_) => &self.decoded(call, address, slot, scratch)?,
+        };
+        match &self.written {
+            Some(written) => written.copy(values, chunk, call.layout.fill.len()),
+            None => chunk.copy_from_slice(values),
+        }
+        Ok(())
+    }
+
+    /// The values of a chunk that was encoded.
+    fn decoded(
+        &self,
+        call: &Call<'_>,
+        address: &ShardAddress,
+        slot: usize,
+        scratch: &mut Scratch,
+    ) -> Result<Vec<u8>> {
+        let mut chunk = zeroed(address.chunk_bytes)?;
+        match &self.values {
+            Values::Encoded(Some(stored)) => call.decode(address, slot, stored, scratch, &mut chunk)?,
+            _ => zarr_codecs::fill(&mut chunk, &call.layout.fill),
+        }
+        Ok(chunk)
+    }
+}

@@ -1,0 +1,66 @@
+//! Writing selections straight to the store.
+
+use ndslice::{Selection, View};
+use zarr_codecs::Scratch;
+
+use super::edit::{Change, Changes, Cover, Coverage, edit};
+use crate::Result;
+use crate::call::Call;
+use crate::call::tasks::{Task, Tasks, Use};
+
+/// Stores each view at its selection; where they overlap, the later one stays.
+pub fn write(call: &Call<'_>, requests: &[(Selection, View<'_>)]) -> Result<()> {
+    let plans = call.layout.plans(requests)?;
+    Tasks::new(call, &plans)?.for_each(|task| {
+        let uses = task.uses()?;
+        let chunks = uses.chunk_by(|a, b| a.slot == b.slot).map(|uses| (uses, cover(call, task, uses)));
+        edit(call, &task.address, &Values { call, task, requests, chunks: chunks.collect() })
+    })?;
+    call.finish()
+}
+
+/// The most that one of `uses` covers of their chunk.
+fn cover(call: &Call<'_>, task: &Task<'_>, uses: &[Use]) -> Cover {
+    let covers = uses.iter().map(|&used| match task.piece(used) {
+        piece if piece.covers(None) => Cover::All,
+        piece if piece.covers(Some(call.layout.shape())) => Cover::Inside,
+        _ => Cover::Part,
+    });
+    covers.max().unwrap_or(Cover::Part)
+}
+
+struct Values<'a, 't> {
+    call: &'a Call<'a>,
+    task: &'a Task<'t>,
+    requests: &'a [(Selection, View<'a>)],
+    chunks: Vec<(&'a [Use], Cover)>,
+}
+
+impl Changes for Values<'_, '_> {
+    fn count(&self) -> usize {
+        self.chunks.len()
+    }
+
+    fn slot(&self, number: usize) -> usize {
+        self.chunks[number].0[0].slot as usize
+    }
+
+    fn coverage(&self) -> Coverage {
+        Coverage::of(self.call, &self.task.address, self.chunks.iter().map(|&(_, cover)| cover))
+    }
+
+    fn change(&self, number: usize, _settled: bool) -> Change<'_> {
+        Change::Values(self.chunks[number].1)
+    }
+
+    fn apply(&self, number: usize, chunk: &mut [u8], _: &mut Scratch) -> Result<()> {
+        for &used in self.chunks[number].0 {
+            self.task.piece(used).gather(
+                &self.requests[self.task.request(used)].1,
+                self.call.layout.order(),
+                chunk,
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,106 @@
+#![doc = include_str!("../README.md")]
+
+mod damage;
+mod diff;
+mod shard;
+mod storage;
+mod verify;
+mod walk;
+
+use std::fmt;
+
+use zarr_meta::{Document, NodeKind};
+
+pub use self::damage::Damage;
+pub use self::diff::{Difference, Mismatch};
+pub use self::shard::{ShardChunk, ShardLayout};
+pub use self::storage::Storage;
+pub use self::verify::Verification;
+use zshard_engine::call::{Access, Origin};
+use zshard_engine::folder::Folder;
+use zshard_engine::write::maintain;
+use zshard_engine::{Array, Location, Monitor, Options, Result};
+use zshard_source::chunks::Chunks;
+use zshard_source::source::Source;
+
+/// A hierarchy to inspect. Paths are relative to its root, whose own is empty.
+///
+/// It takes members from the store itself, and from consolidated metadata only where the store
+/// cannot be listed.
+pub struct Inspector {
+    source: Source,
+    /// Whether the caller allows changes. The source itself is always read-only.
+    writable: bool,
+    monitor: Option<Monitor>,
+}
+
+impl Inspector {
+    /// Opens the store. Only a `.npy` file is read yet.
+    ///
+    /// # Errors
+    /// If the store cannot be opened, or a `.npy` file is not valid.
+    pub fn open(location: impl Into<Location>, options: &Options) -> Result<Self> {
+        Ok(Self {
+            source: Source::open(location.into(), options)?,
+            writable: options.writable,
+            monitor: None,
+        })
+    }
+
+    /// Has `monitor` follow the work.
+    #[must_use]
+    pub fn monitored(self, monitor: Monitor) -> Self {
+        Self { monitor: Some(monitor), ..self }
+    }
+
+    /// Whether it is a `.npy` file, whose chunks are only a way to read it.
+    pub fn is_npy(&self) -> bool {
+        self.source.is_plain()
+    }
+
+    /// Every node with its path, each group before its members, as [`describe`](zshard_engine::describe) gives them.
+    ///
+    /// # Errors
+    /// If there is no node, or a document cannot be read.
+    pub fn nodes(&self) -> Result<Vec<(String, Document)>> {
+        self.source.nodes()
+    }
+
+    /// The array at `path`, read-only.
+    ///
+    /// # Errors
+    /// As [`Array::open`].
+    pub fn array(&self, path: &str) -> Result<Array> {
+        let Chunks { folder, layout } = self.source.array_at(path)?;
+        Array::build(folder, (*layout.metadata).clone(), Origin::Given)
+    }
+
+    /// Removes dead bytes from every array, and what killed writers left. Gives the bytes freed.
+    ///
+    /// # Errors
+    /// If it was not opened as [writable](Options::writable), the store fails, or an index is damaged.
+    pub fn compact(&self) -> Result<u64> {
+        let nodes = self.nodes()?;
+        let root = self.to_change(self.source.folder("")?);
+        root.require_writable()?;
+        let mut freed = root.store.sweep(&root.prefix)?;
+        for (path, document) in nodes.iter().filter(|(_, document)| document.kind() == NodeKind::Array) {
+            let Chunks { folder, layout } = self.source.array(path, document)?;
+            freed += maintain::compact(
+                &Chunks { folder: self.to_change(folder), layout }.call(self.monitor.as_ref(), Access::Write),
+            )?;
+        }
+        Ok(freed)
+    }
+
+    fn to_change(&self, mut folder: Folder) -> Folder {
+        std::sync::Arc::make_mut(&mut folder.options).writable = self.writable;
+        folder
+    }
+}
+
+impl fmt::Debug for Inspector {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Inspector").field(&self.source.named.location).finish()
+    }
+}
