@@ -250,8 +250,7 @@ fn claim(target: &Target, fresh: &State, overwrite: bool) -> Result<Option<State
         }
     };
     if let Some(obstacle) = obstacle.filter(|_| !overwrite) {
-        let location = format!("{} (an unfinished conversion, with {obstacle})", target.location());
-        return Err(Error::already_exists(location));
+        return Err(Error::occupied(target.location(), format!("an unfinished conversion, with {obstacle}")));
     }
     target.check_file(overwrite)?;
     if earlier.is_none() {

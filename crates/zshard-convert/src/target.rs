@@ -93,12 +93,12 @@ impl Target {
 
     /// Checks that a file in the target's place may be replaced.
     pub(super) fn check_file(&self, overwrite: bool) -> Result<()> {
-        let refuse = |why| Err(Error::already_exists(format!("{}{why}", self.location)));
+        let refuse = |what| Err(Error::occupied(&self.location, what));
         let is_folder = self.location.local_path().and_then(|path| Some(path.metadata().ok()?.is_dir()));
         match (self.kind, is_folder) {
-            (Kind::Zarr, Some(false)) => return refuse(" (a file)"),
+            (Kind::Zarr, Some(false)) => return refuse("a file"),
             (Kind::Zarr, _) => return Ok(()),
-            (_, Some(true)) => return refuse(" (a folder)"),
+            (_, Some(true)) => return refuse("a folder"),
             _ => {}
         }
         let (store, key) = self.file()?;
@@ -107,8 +107,8 @@ impl Target {
         }
         let opens = || Source::open(self.location.clone(), &self.options)?.nodes();
         match overwrite {
-            false => refuse(""),
-            true if opens().is_err() => refuse(" (a file that holds no array or group)"),
+            false => Err(Error::already_exists(&self.location)),
+            true if opens().is_err() => refuse("a file that holds no array or group"),
             true => Ok(()),
         }
     }

@@ -1,4 +1,9 @@
-use std::io;
+//! Why a call failed, and what it had changed by then.
+//!
+//! `key` and `location` hold a name that a program can use, never prose.
+
+use std::ops::Range;
+use std::{fmt, io};
 
 /// The result of this crate's fallible functions.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -8,18 +13,22 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[non_exhaustive]
 pub enum Error {
     /// There is no such array or group.
-    #[error("no Zarr array or group at {location}")]
+    #[error("no Zarr array or group at {location}{}", aside(hint))]
     #[non_exhaustive]
     NotFound {
         /// Where it was looked for.
         location: String,
+        /// What is there instead, if that helps.
+        hint: Option<String>,
     },
     /// Something is in the way of a new array or group.
-    #[error("{location} already exists")]
+    #[error("{location}{} already exists", aside(hint))]
     #[non_exhaustive]
     AlreadyExists {
         /// Where it was to be made.
         location: String,
+        /// What is in the way, if it is no array or group.
+        hint: Option<String>,
     },
     /// The handle or the store does not allow writing.
     #[error("{location} is read-only")]
@@ -69,20 +78,24 @@ pub enum Error {
         key: String,
     },
     /// Other writers changed a key so often that the call gave up. It can be tried again.
-    #[error("{key}: changed by other writers on every try")]
+    #[error("{}{key}: changed by other writers on every try", opening(changed))]
     #[non_exhaustive]
     Conflict {
         /// The contested key.
         key: String,
+        /// See [`Error::changed`].
+        changed: Option<Box<Changed>>,
     },
     /// The file system or the server failed or refused.
-    #[error("{key}: {source}")]
+    #[error("{}{key}: {source}", opening(changed))]
     #[non_exhaustive]
     Io {
         /// The key being used.
         key: String,
         /// The cause.
         source: io::Error,
+        /// See [`Error::changed`].
+        changed: Option<Box<Changed>>,
     },
     /// Memory could not be allocated.
     #[error("out of memory: {0}")]
@@ -92,11 +105,95 @@ pub enum Error {
     Cancelled,
 }
 
+/// What a call had done to a shape, to metadata or to a whole node when it failed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Changed {
+    /// All that was asked for. Only consolidated metadata may be out of date.
+    AllButConsolidated,
+    /// The array has this new shape. Shards past it may be left, which no read sees.
+    Shape(Vec<u64>),
+    /// These rows of this axis are part of the shape, but not all their values are stored.
+    RowsWithoutValues(usize, Range<u64>),
+    /// The node that was to be deleted or replaced no longer opens. The same call removes what is left of it.
+    Removed,
+    /// The store's answer was lost, so this may or may not have happened.
+    Perhaps(Box<Changed>),
+}
+
+impl fmt::Display for Changed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::AllButConsolidated => {
+                f.write_str("the change is stored, but consolidated metadata may be out of date")
+            }
+            Self::Shape(shape) => write!(f, "the new shape {shape:?} is stored"),
+            Self::RowsWithoutValues(axis, rows) => {
+                write!(
+                    f,
+                    "rows {rows:?} of axis {axis} are in the shape, but not all their values are stored"
+                )
+            }
+            Self::Removed => {
+                f.write_str("the old node no longer opens, and trying again removes what is left of it")
+            }
+            Self::Perhaps(changed) => write!(f, "it may be that {changed}"),
+        }
+    }
+}
+
+fn aside(hint: &Option<String>) -> String {
+    hint.as_ref().map(|hint| format!(" ({hint})")).unwrap_or_default()
+}
+
+fn opening(changed: &Option<Box<Changed>>) -> String {
+    changed.as_ref().map(|changed| format!("{changed}: ")).unwrap_or_default()
+}
+
+impl Error {
+    /// What the call had changed when the store failed it, as [`Io`](Self::Io) or [`Conflict`](Self::Conflict).
+    /// Errors of other kinds say it in their message. Values that a plain write had stored are not listed.
+    pub fn changed(&self) -> Option<&Changed> {
+        match self {
+            Self::Io { changed, .. } | Self::Conflict { changed, .. } => changed.as_deref(),
+            _ => None,
+        }
+    }
+}
+
 /// The variants may gain fields, so sibling crates make them here.
 #[doc(hidden)]
 impl Error {
+    /// The same failure, of a call that had made `change` by then. An outer call knows best, so it replaces what
+    /// an inner one said. `Cancelled` can say nothing: a call that has made its change runs to its end.
+    pub fn after(mut self, change: Changed) -> Self {
+        match &mut self {
+            Self::Io { changed, .. } | Self::Conflict { changed, .. } => *changed = Some(Box::new(change)),
+            Self::NotFound { hint, .. } | Self::AlreadyExists { hint, .. } => {
+                *hint = Some(change.to_string())
+            }
+            Self::Metadata { cause, .. }
+            | Self::Corrupt { cause, .. }
+            | Self::Unsupported { cause, .. }
+            | Self::OutOfBounds(cause)
+            | Self::InvalidArgument(cause)
+            | Self::OutOfMemory(cause) => *cause += &format!("; {change}"),
+            Self::ReadOnly { .. } | Self::MissingChunk { .. } | Self::Cancelled => {}
+        }
+        self
+    }
+
+    pub fn conflict(key: impl Into<String>) -> Self {
+        Self::Conflict { key: key.into(), changed: None }
+    }
+
+    /// `location` holds `what`, which is no array or group.
+    pub fn occupied(location: impl ToString, what: impl Into<String>) -> Self {
+        Self::AlreadyExists { location: location.to_string(), hint: Some(what.into()) }
+    }
+
     pub fn already_exists(location: impl ToString) -> Self {
-        Self::AlreadyExists { location: location.to_string() }
+        Self::AlreadyExists { location: location.to_string(), hint: None }
     }
 
     pub fn read_only(location: impl ToString) -> Self {
@@ -120,7 +217,7 @@ impl Error {
     }
 
     pub fn io(key: impl Into<String>, source: io::Error) -> Self {
-        Self::Io { key: key.into(), source }
+        Self::Io { key: key.into(), source, changed: None }
     }
 
     /// A codec's failure on the chunk, or the metadata, at `key`.
@@ -149,13 +246,13 @@ impl From<zarr_store::Error> for Error {
     fn from(error: zarr_store::Error) -> Self {
         use zarr_store::Error as Store;
         match error {
-            Store::Changed { key, .. } => Self::Conflict { key },
+            Store::Changed { key, .. } => Self::conflict(key),
             Store::Interrupted | Store::Cancelled => Self::Cancelled,
             Store::Io { source, .. } if source.kind() == io::ErrorKind::Interrupted => Self::Cancelled,
             Store::Io { key, source, .. } if source.kind() == io::ErrorKind::OutOfMemory => {
                 Self::OutOfMemory(format!("{key}: {source}"))
             }
-            Store::Io { key, source, .. } => Self::Io { key, source },
+            Store::Io { key, source, .. } => Self::io(key, source),
             Store::Corrupt { key, cause, .. } => Self::Corrupt { key, cause },
             Store::ReadOnly { location } => Self::ReadOnly { location },
             Store::Unsupported { key, cause, .. } => Self::Unsupported { key, cause },

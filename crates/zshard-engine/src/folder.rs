@@ -89,15 +89,15 @@ impl Folder {
     }
 
     pub fn not_found(&self) -> Error {
-        let mut location = self.location.to_string();
+        let (location, mut hint) = (self.location.to_string(), None);
         // Zipping a folder puts the folder itself in the archive.
         if location.to_ascii_lowercase().ends_with(".zip")
             && let Ok(names) = self.store.list_dir(&self.prefix)
             && let Some(folder) = names.iter().find(|name| name.ends_with('/') && *name != "__MACOSX/")
         {
-            location += &format!(" (it holds the folder {folder:?}: add that to the path)");
+            hint = Some(format!("it holds the folder {folder:?}: add that to the path"));
         }
-        Error::NotFound { location }
+        Error::NotFound { location, hint }
     }
 
     /// The error for something wrong in the metadata file `name`.

@@ -42,7 +42,7 @@ pub use array::{Array, Batch};
 pub use create::ArrayBuilder;
 #[doc(inline)]
 pub use element::Element;
-pub use error::{Error, Result};
+pub use error::{Changed, Error, Result};
 pub use group::{Group, GroupBuilder, Node, open};
 pub use location::Location;
 pub use monitor::Monitor;

@@ -8,8 +8,8 @@ pub use {half, ndarray, num_complex};
 
 pub use zshard_convert::{Conversion, ConvertOptions, Method, convert, parse_size};
 pub use zshard_engine::{
-    Array, ArrayBuilder, Batch, Element, Error, Group, GroupBuilder, Location, Monitor, Node, Options,
-    Result, WriteMode, describe, open,
+    Array, ArrayBuilder, Batch, Changed, Element, Error, Group, GroupBuilder, Location, Monitor, Node,
+    Options, Result, WriteMode, describe, open,
 };
 
 /// Looking after stored data: how much there is, whether it is sound, and whether two copies agree.

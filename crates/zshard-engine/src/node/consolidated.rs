@@ -10,7 +10,7 @@ use zarr_meta::{Consolidated, Document, Format, Json, NodeKind, Source};
 use super::tree::stored_documents;
 use super::{Locked, read, transact};
 use crate::folder::Folder;
-use crate::{Error, Result};
+use crate::{Changed, Error, Result};
 
 /// The consolidated metadata of `group`, which has just been read from `folder`.
 pub fn read_consolidated(folder: &Folder, group: &Document) -> Result<Option<Consolidated>> {
@@ -94,11 +94,8 @@ pub(super) fn node_replaced(folder: &Folder) -> Result<()> {
     Format::ALL.iter().try_for_each(|&format| refresh_above(folder, format, true)).map_err(after_the_change)
 }
 
-fn after_the_change(mut error: Error) -> Error {
-    if let Error::Io { key, .. } | Error::Conflict { key } = &mut error {
-        key.insert_str(0, "the change is stored, but consolidated metadata may be out of date: ");
-    }
-    error
+fn after_the_change(error: Error) -> Error {
+    error.after(Changed::AllButConsolidated)
 }
 
 fn refresh_above(folder: &Folder, format: Format, with_members: bool) -> Result<()> {

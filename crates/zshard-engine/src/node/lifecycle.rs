@@ -90,7 +90,7 @@ fn delete_folder(folder: &Folder) -> Result<()> {
 }
 
 fn already_exists(folder: &Folder) -> Error {
-    Error::AlreadyExists { location: folder.location.to_string() }
+    Error::already_exists(&folder.location)
 }
 
 fn write(folder: &Folder, document: &Document, only_if_absent: bool) -> Result<()> {
@@ -152,9 +152,8 @@ fn make_room(folder: &Folder, kind: NodeKind, overwrite: bool) -> Result<()> {
         // Nodes without a group around them may be given one.
         let is_member = kind == NodeKind::Group && entry.ends_with('/') && is_node(&folder.child(entry)?)?;
         if !is_member && !is_only_markers(folder, entry)? {
-            let location =
-                format!("{} (a folder that holds {entry:?} and is not a Zarr node)", folder.location);
-            return Err(Error::AlreadyExists { location });
+            let what = format!("a folder that holds {entry:?} and is not a Zarr node");
+            return Err(Error::occupied(&folder.location, what));
         }
     }
     leftovers.into_iter().try_for_each(|name| Ok(folder.store.delete(&folder.key(name))?))

@@ -82,7 +82,7 @@ pub(super) fn transact<'a, T>(
     mut attempt: impl FnMut(&mut Locked<'a>) -> Result<T>,
 ) -> Result<T> {
     // A conflict on a chunk that `attempt` wrote has had its own tries.
-    let is_own = |error: &Error| matches!(error, Error::Conflict { key } if names.iter().any(|name| key.ends_with(name)));
+    let is_own = |error: &Error| matches!(error, Error::Conflict { key, .. } if names.iter().any(|name| key.ends_with(name)));
     let _watch = folder.monitor.as_ref().map(Monitor::watch);
     Backoff::retry_if(is_own, patience::sleep, || {
         let mut locked = Locked::new(folder, names)?;
