@@ -167,11 +167,16 @@ def _dimensions(array: zshard.Array) -> tuple[str | None, ...]:
 
 
 def _mask_value(stored: Any, dtype: np.dtype[Any]) -> Any:
-    """In Zarr v3, xarray spells a float `_FillValue` as the base64 of a little-endian double."""
-    if isinstance(stored, str) and dtype.kind == "f":
-        return struct.unpack("<d", base64.b64decode(stored))[0]
+    """In Zarr v3, xarray spells a float as the base64 of a little-endian double, and others as a fill value."""
     if isinstance(stored, list) and dtype.kind == "c":
         return complex(*(_mask_value(part, np.dtype(float)) for part in stored))
+    if isinstance(stored, str) and dtype.kind in "fciu":
+        if stored.endswith("="):
+            return struct.unpack("<d", base64.b64decode(stored))[0]
+        if stored.startswith("0x"):
+            return np.frombuffer(bytes.fromhex(stored[2:]), dtype.newbyteorder(">"))[0]
+        # No integer equals "NaN" or "1.5", so such a value masks nothing.
+        stored = int(stored) if stored.removeprefix("-").isdecimal() else float(stored)
     if stored is not None and dtype.kind in "fSU":
         return dtype.type(stored)
     return stored

@@ -137,7 +137,7 @@ impl fmt::Display for DataType {
 
 fn write_time(f: &mut fmt::Formatter<'_>, name: &str, unit: TimeUnit, scale: u32) -> fmt::Result {
     match (unit, scale) {
-        (TimeUnit::Generic, _) => f.write_str(name),
+        (TimeUnit::Generic, 1) => f.write_str(name),
         (_, 1) => write!(f, "{name}[{}]", unit.name()),
         _ => write!(f, "{name}[{scale}{}]", unit.name()),
     }

@@ -15,7 +15,14 @@ pub(crate) const BASE64: GeneralPurpose = GeneralPurpose::new(
     GeneralPurposeConfig::new().with_decode_padding_mode(base64::engine::DecodePaddingMode::Indifferent),
 );
 
-/// The element that stands in where there is no fill value.
+/// What a missing chunk holds where no fill value is stated. zarr-python leaves out chunks of it.
+pub(crate) fn unstated(data_type: &DataType) -> Vec<u8> {
+    match data_type {
+        DataType::DateTime { .. } | DataType::TimeDelta { .. } => i64::MIN.to_ne_bytes().to_vec(),
+        _ => zero(data_type),
+    }
+}
+
 pub(crate) fn zero(data_type: &DataType) -> Vec<u8> {
     if data_type.is_variable() { Vec::new() } else { vec![0; data_type.size()] }
 }
@@ -25,9 +32,13 @@ pub(crate) fn read(json: &Json, data_type: &DataType, orders: &[Endian]) -> Resu
     use DataType as T;
     let size = data_type.size();
     match (data_type, json) {
+        // netCDF-C 4.8.0 wrote the one value of the attribute as a list.
+        (_, Json::Array(items)) if items.len() == 1 && is_real(data_type) => {
+            read(&items[0], data_type, orders)
+        }
         (T::Bool, _) => Ok(vec![json.flag()?.into()]),
         (T::DateTime { .. } | T::TimeDelta { .. }, Json::String(text)) if text == "NaT" => {
-            Ok(i64::MIN.to_ne_bytes().to_vec())
+            Ok(unstated(data_type))
         }
         (T::Int8 | T::Int16 | T::Int32 | T::Int64 | T::DateTime { .. } | T::TimeDelta { .. }, _) => {
             read_integer(json, data_type, -1 << (8 * size - 1))
@@ -52,6 +63,15 @@ pub(crate) fn read(json: &Json, data_type: &DataType, orders: &[Endian]) -> Resu
     }
 }
 
+fn is_real(data_type: &DataType) -> bool {
+    use DataType as T;
+    let is_integer = matches!(
+        data_type,
+        T::Int8 | T::Int16 | T::Int32 | T::Int64 | T::UInt8 | T::UInt16 | T::UInt32 | T::UInt64
+    );
+    is_integer || matches!(data_type, T::Float16 | T::BFloat16 | T::Float32 | T::Float64)
+}
+
 fn read_integer(json: &Json, data_type: &DataType, min: i128) -> Result<Vec<u8>> {
     let value: i128 = json.as_bool().map_or_else(|| json.integer(), |flag| Ok(flag.into()))?;
     if !(min..min + (1 << (8 * data_type.size()))).contains(&value) {
@@ -68,7 +88,8 @@ fn read_float(json: &Json, data_type: &DataType) -> Result<Vec<u8>> {
             let bits = u64::from_str_radix(&text[2..], 16).ok().filter(|_| text.len() == 2 + 2 * size);
             return bits.map(|bits| from_bits(bits, size)).ok_or_else(wrong);
         }
-        Some(text) => text.parse().ok(),
+        // netCDF-C has written "NaNf" and "Infinityf" for floats.
+        Some(text) => text.parse().ok().or_else(|| text.strip_suffix('f')?.parse().ok()),
         None => json.as_f64(),
     };
     Ok(from_bits(float_bits(value.ok_or_else(wrong)?, data_type), size))
@@ -80,7 +101,13 @@ fn read_complex(json: &Json, component: &DataType) -> Result<Vec<u8>> {
             Ok([read_float(real, component)?, read_float(imaginary, component)?].concat())
         }
         Some(_) => Err(json.expected("a real and an imaginary part")),
-        None => Ok([read_float(json, component)?, zero(component)].concat()),
+        // Zarr.jl writes the fields of Julia's type.
+        None => Ok(match json.get("re").zip(json.get("im")) {
+            Some((real, imaginary)) => {
+                [read_float(real, component)?, read_float(imaginary, component)?].concat()
+            }
+            None => [read_float(json, component)?, zero(component)].concat(),
+        }),
     }
 }
 

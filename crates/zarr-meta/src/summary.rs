@@ -1,7 +1,7 @@
 //! What can be said about an array without understanding it.
 
 use crate::json::{Json, brief};
-use crate::{Document, Format, dtype, parse_dtype};
+use crate::{Document, Format, codec, dtype, parse_dtype};
 
 /// The facts that a stored array states, even if its type, grid or codecs are unknown.
 ///
@@ -64,7 +64,8 @@ impl Summary {
         for codec in codecs.as_array().unwrap_or_default() {
             let codec_name = name(codec);
             if codec_name == "transpose" {
-                let order = setting(codec, "order").and_then(|order| order.integers::<usize>().ok());
+                let rank = axes.as_ref().map(Vec::len);
+                let order = setting(codec, "order").and_then(|order| codec::read_order(order, rank).ok());
                 axes = axes
                     .zip(order)
                     .and_then(|(axes, order)| order.iter().map(|&i| axes.get(i).copied()).collect());

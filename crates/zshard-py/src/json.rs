@@ -22,7 +22,8 @@ pub(crate) fn attributes(mapping: &Bound<'_, PyAny>) -> PyResult<Attributes> {
         if !name.is_instance_of::<PyString>() {
             return Err(PyTypeError::new_err(format!("an attribute's name must be a str, not {name:?}")));
         }
-        Ok((name.extract()?, from_object(&value)?))
+        // As JSON, a name may hold half a surrogate pair.
+        Ok((from_object(&name)?.as_str().unwrap_or_default().to_owned(), from_object(&value)?))
     };
     mapping.cast::<PyMapping>()?.items()?.into_iter().map(attribute).collect()
 }

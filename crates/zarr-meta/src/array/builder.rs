@@ -11,6 +11,8 @@ use crate::{Document, Format, GridAxis, Registry, codec, dtype, fill, grid, tran
 #[derive(Debug, Clone)]
 enum Fill {
     Default,
+    /// That of an array that states none.
+    Unstated,
     Json(Json),
     Element(Vec<u8>),
 }
@@ -57,7 +59,7 @@ impl MetadataBuilder {
             fill: if array.has_fill_value() {
                 Fill::Element(array.fill_bytes().to_vec())
             } else {
-                Fill::Json(Json::Null)
+                Fill::Unstated
             },
             names: array.dimension_names().map(Json::from),
             attributes: array.attributes().clone(),
@@ -137,7 +139,7 @@ impl MetadataBuilder {
             Format::V3 => fields.extend(names.map(|names| ("dimension_names".to_owned(), names))),
         }
         fields.insert("attributes".to_owned(), attributes.into());
-        ArrayMetadata::from_document(
+        ArrayMetadata::as_stated(
             Document::from_json(fields.into())?,
             &Registry::new().with_codecs(&layout.codecs),
         )
@@ -169,7 +171,7 @@ impl MetadataBuilder {
             return Err(invalid!("{data_type} needs one byte order for each field"));
         }
         let fill = self.fill_element().map_err(|error| error.within("fill_value"))?;
-        let (has_fill, fill) = (fill.is_some(), fill.unwrap_or_else(|| fill::zero(&data_type)));
+        let (has_fill, fill) = (fill.is_some(), fill.unwrap_or_else(|| fill::unstated(&data_type)));
         let mut keys = if self.format == Format::V2 { KeyEncoding::V2 } else { KeyEncoding::V3 };
         keys.separator = self.separator.unwrap_or(keys.separator);
         Ok(Layout {
@@ -196,12 +198,10 @@ impl MetadataBuilder {
     fn fill_element(&self) -> Result<Option<Vec<u8>>> {
         let data_type = &self.data_type;
         Ok(Some(match (&self.fill, data_type) {
-            (Fill::Json(Json::Null), _) => return Ok(None),
+            (Fill::Json(Json::Null), _) if self.format == Format::V3 => fill::zero(data_type),
+            (Fill::Json(Json::Null) | Fill::Unstated, _) => return Ok(None),
             (Fill::Json(json), _) => fill::read(json, data_type, &[])?,
-            (Fill::Default, DataType::DateTime { .. } | DataType::TimeDelta { .. }) => {
-                i64::MIN.to_ne_bytes().to_vec()
-            }
-            (Fill::Default, _) => fill::zero(data_type),
+            (Fill::Default, _) => fill::unstated(data_type),
             (Fill::Element(bytes), DataType::String) if str::from_utf8(bytes).is_err() => {
                 return Err(invalid!("the text is not UTF-8"));
             }

@@ -3,6 +3,7 @@
 mod alike;
 mod builder;
 mod compare;
+mod netcdf;
 mod v2;
 mod v3;
 mod xarray;
@@ -51,9 +52,16 @@ impl ArrayMetadata {
 
     /// Checks a stored array and lowers it.
     pub fn from_document(document: Document, registry: &Registry) -> Result<Self> {
+        let mut array = Self::as_stated(document, registry)?;
+        codec::clamp_levels(&mut array.layout.codecs);
+        Ok(array)
+    }
+
+    /// Leaves a level that is out of range as it is, so that a new array with one is refused.
+    fn as_stated(document: Document, registry: &Registry) -> Result<Self> {
         let layout = match (document.kind(), document.format()) {
             (NodeKind::Group, _) => return Err(invalid!("this is a group, not an array")),
-            (_, Format::V2) => v2::read(&document.fields, registry)?,
+            (_, Format::V2) => v2::read(&document, registry)?,
             (_, Format::V3) => v3::read(&document.fields, registry)?,
         };
         Ok(Self { layout, document })
@@ -109,7 +117,7 @@ impl ArrayMetadata {
         &self.layout.fill
     }
 
-    /// False for v2's `null`. Missing chunks then read as zeros, and chunks of zeros must be stored.
+    /// False for `null`. Missing chunks then read as zeros or "not a time", and every chunk must be stored.
     #[inline]
     pub fn has_fill_value(&self) -> bool {
         self.layout.has_fill

@@ -2,45 +2,60 @@
 
 use zarr_codecs::{BloscCompressor, Codec, DataType, Endian};
 
-use super::Layout;
+use super::{Layout, netcdf};
 use crate::codec::Reader;
 use crate::error::{Result, invalid, unsupported};
 use crate::json::{Attributes, Fields, Json, object};
 use crate::key::{self, KeyEncoding};
-use crate::{Format, GridAxis, Registry, codec, dtype, fill, grid, parse_dtype};
+use crate::{Document, Format, GridAxis, Registry, codec, dtype, fill, grid, parse_dtype};
 
-pub(super) fn read(members: &Attributes, registry: &Registry) -> Result<Layout> {
-    let fields = Fields::of(members);
+pub(super) fn read(document: &Document, registry: &Registry) -> Result<Layout> {
+    let fields = Fields::of(&document.fields);
     let shape = fields.need("shape", grid::read_shape)?;
     let grid = fields.need("chunks", |json| grid::read_regular(json, &shape))?;
-    let is_object = matches!(fields.raw("dtype").and_then(Json::as_str), Some("|O" | "O" | "object"));
-    let (mut data_type, orders) =
+    let is_object = fields.raw("dtype").and_then(Json::as_str).is_some_and(has_no_size);
+    let (stated, orders) =
         if is_object { (DataType::Bytes, Vec::new()) } else { fields.need("dtype", parse_dtype)? };
+    let mut data_type = netcdf::real_type(document, stated);
 
     let mut reader = Reader::new(data_type.clone(), registry);
     let mut codecs = fields.or("filters", Vec::new(), |json| json.list(|filter| reader.v2(filter)))?;
     // Chapel has left this key out of compressed arrays, so its absence does not mean "none".
     codecs.extend(fields.need("compressor", |json| read_compressor(json, &mut reader))?);
+    netcdf::size_shuffles(document, &mut codecs, &data_type)?;
     match codecs.first() {
         Some(Codec::VlenUtf8) => data_type = DataType::String,
         Some(Codec::VlenBytes) => data_type = DataType::Bytes,
-        _ if is_object => return Err(unsupported!("dtype \"|O\" needs the filter vlen-utf8 or vlen-bytes")),
+        _ if is_object => {
+            let stated = fields.raw("dtype").unwrap_or(&Json::Null);
+            return Err(unsupported!("dtype {stated} needs the filter vlen-utf8 or vlen-bytes"));
+        }
         _ => codecs.insert(0, serializer(&data_type, &orders)),
     }
     if is_fortran(fields, &grid)? && shape.len() > 1 {
         codecs.insert(0, Codec::Transpose((0..shape.len()).rev().collect()));
     }
 
-    let fill = fields.maybe("fill_value", |json| fill::read(json, &data_type, &orders))?;
-    let (has_fill, fill) = (fill.is_some(), fill.unwrap_or_else(|| fill::zero(&data_type)));
+    let fill = fields.maybe("fill_value", |json| {
+        netcdf::text_fill(document, json, &data_type)
+            .map_or_else(|| fill::read(json, &data_type, &orders), Ok)
+    })?;
+    let (has_fill, fill) = (fill.is_some(), fill.unwrap_or_else(|| fill::unstated(&data_type)));
     let keys =
         KeyEncoding { separator: fields.or("dimension_separator", '.', key::separator)?, ..KeyEncoding::V2 };
     Ok(Layout { shape, data_type, fill, has_fill, grid, codecs, keys })
 }
 
+/// zarr-python 3.0 gave elements of any length NumPy's types of length 0.
+fn has_no_size(dtype: &str) -> bool {
+    matches!(dtype.strip_prefix(['|', '<', '>']).unwrap_or(dtype), "O" | "O8" | "object" | "S0" | "U0")
+}
+
 fn read_compressor(json: &Json, reader: &mut Reader<'_>) -> Result<Option<Codec>> {
     match json {
         Json::Null => Ok(None),
+        // Early n5-zarr named its lack of compression.
+        _ if json.get("id").or_else(|| json.get("type")).and_then(Json::as_str) == Some("raw") => Ok(None),
         // Chapel names only blosc's inner compressor.
         Json::String(name) if BloscCompressor::from_name(name).is_some() => {
             reader.v2(&object! {"id": "blosc", "cname": name.as_str()}.into()).map(Some)

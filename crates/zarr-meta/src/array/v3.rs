@@ -24,14 +24,20 @@ pub(super) fn read(members: &Attributes, registry: &Registry) -> Result<Layout> 
     let data_type = fields.need("data_type", dtype::v3::read)?;
     let grid = fields.need("chunk_grid", |json| grid::read_v3(json, &shape))?;
     let keys = fields.need("chunk_key_encoding", KeyEncoding::from_json)?;
+    // Before the specification was final, a chain could leave out `bytes`, and GDAL left out an empty chain.
     let codecs =
-        fields.need("codecs", |json| codec::read_v3(json, &data_type, shape.contains(&0), registry))?;
+        fields.or("codecs", Vec::new(), |json| codec::read_v3(json, &data_type, &shape, registry))?;
+    let codecs = codec::with_serializer(codecs, &data_type);
     let orders = codec::byte_orders(&codecs, &data_type);
-    let fill = fields.need("fill_value", |json| fill::read(json, &data_type, &orders))?;
+    // GDAL writes `null` for a raster that has no nodata value.
+    let read_fill =
+        |json: &Json| (!json.is_null()).then(|| fill::read(json, &data_type, &orders)).transpose();
+    let fill = fields.need("fill_value", read_fill)?;
+    let (has_fill, fill) = (fill.is_some(), fill.unwrap_or_else(|| fill::unstated(&data_type)));
     fields.maybe("dimension_names", |json| check_names(json, shape.len()))?;
     fields.maybe("storage_transformers", |json| json.list(refuse_transformer))?;
     check_extensions(members, &FIELDS)?;
-    Ok(Layout { shape, data_type, fill, has_fill: true, grid, codecs, keys })
+    Ok(Layout { shape, data_type, fill, has_fill, grid, codecs, keys })
 }
 
 fn refuse_transformer(json: &Json) -> Result<()> {

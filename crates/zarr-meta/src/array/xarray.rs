@@ -8,7 +8,7 @@
 use base64::Engine;
 use zarr_codecs::DataType;
 
-use super::{Layout, read_names};
+use super::{Layout, netcdf, read_names};
 use crate::fill::{self, BASE64};
 use crate::json::{Attributes, Json};
 use crate::{Document, Format};
@@ -18,13 +18,9 @@ pub(super) const MASK: &str = "_FillValue";
 
 /// The names in a v2 array. They are only attributes, so ones that make no sense are ignored.
 pub(super) fn dimension_names(document: &Document) -> Option<Vec<Option<String>>> {
-    if let Some(names) = document.attributes().get(DIMENSIONS) {
-        return read_names(names).ok();
-    }
-    let mut members = document.fields.iter().chain(document.attributes());
-    let (_, nczarr) = members.find(|(key, _)| key.eq_ignore_ascii_case("_nczarr_array"))?;
-    let paths = read_names(nczarr.get("dimrefs").or_else(|| nczarr.get("dimension_references"))?).ok()?;
-    Some(paths.iter().map(|path| path.as_deref()?.rsplit('/').next().map(str::to_owned)).collect())
+    let rank = document.fields.get("shape").and_then(Json::as_array).map(<[Json]>::len);
+    let names = document.attributes().get(DIMENSIONS).and_then(|names| read_names(names).ok());
+    names.filter(|names| Some(names.len()) == rank).or_else(|| netcdf::dimension_names(document))
 }
 
 /// netCDF's records of the v2 layout, which xarray hides in v2 but would show in v3.
@@ -58,7 +54,7 @@ pub(super) fn move_to(format: Format, layout: &mut Layout, attributes: &mut Attr
         attributes.shift_remove(MASK);
         layout.fill = masked;
     } else if !is_missing_anyway(&layout.fill, data_type) {
-        (layout.fill, layout.has_fill) = (fill::zero(data_type), false);
+        (layout.fill, layout.has_fill) = (fill::unstated(data_type), false);
     }
 }
 

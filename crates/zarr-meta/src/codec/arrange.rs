@@ -22,6 +22,13 @@ pub fn translate_codecs(codecs: &[Codec], data_type: &DataType, format: Format) 
     }
 }
 
+/// `codecs`, with the usual serializer if they have none.
+pub(crate) fn with_serializer(codecs: Vec<Codec>, data_type: &DataType) -> Vec<Codec> {
+    // Another crate's codec may be what turns the elements into bytes, and nothing says how.
+    let is_settled = codecs.iter().any(|codec| is_serializer(codec) || matches!(codec, Codec::Custom(_)));
+    if is_settled { codecs } else { Chain::split(&codecs, data_type).join() }
+}
+
 struct Chain {
     head: Vec<Codec>,
     serializer: Codec,
@@ -69,6 +76,13 @@ impl Chain {
         if self.tail.iter().any(|codec| matches!(codec, Codec::Filter(_)) || is_serializer(codec)) {
             return Err(no_v3("a filter or serializer that follows a byte codec"));
         }
+        // netCDF shuffles a checksum along with the elements. numcodecs cannot undo that if it is not whole ones.
+        if let [Codec::Checksum { .. }, Codec::Shuffle { element_size: size @ 5.. }, ..] = self.tail[..]
+            && size == current.size()
+        {
+            return Err(no_v3("a shuffle of elements and their checksum"));
+        }
+        self.head = self.head.into_iter().flat_map(split_narrowing).collect();
         match &mut self.serializer {
             Codec::RecordBytes(_) => return Err(no_v3("fields of different byte orders")),
             Codec::Sharding { codecs, .. } => *codecs = translate_codecs(codecs, &current, Format::V3)?,
@@ -99,6 +113,17 @@ impl Chain {
             [Codec::Transpose(order)] if order.iter().copied().eq((0..order.len()).rev()) => Ok(self.join()),
             _ => Err(unsupported!("Zarr v2 has only the orders C and F, applied before any filter")),
         }
+    }
+}
+
+/// In v3, zarr-python does not notice that `quantize` changes the type, so `astype` must do that.
+fn split_narrowing(codec: Codec) -> Vec<Codec> {
+    match codec {
+        Codec::Filter(Filter::Quantize { digits, decoded, encoded }) if decoded.0 != encoded.0 => vec![
+            Codec::Filter(Filter::Quantize { digits, decoded: decoded.clone(), encoded: decoded.clone() }),
+            Codec::Filter(Filter::AsType { decoded, encoded }),
+        ],
+        other => vec![other],
     }
 }
 

@@ -1,13 +1,16 @@
 //! Codecs in metadata: v3's names, and numcodecs' identifiers with or without the `numcodecs.` prefix.
 
 mod arrange;
+mod levels;
 mod read;
 mod registry;
 mod write;
 
 pub use arrange::translate_codecs;
+pub(crate) use arrange::with_serializer;
+pub(crate) use levels::clamp_levels;
 pub use read::parse_codecs;
-pub(crate) use read::{Reader, read_v3};
+pub(crate) use read::{Reader, read_order, read_v3};
 pub use registry::Registry;
 pub(crate) use write::{write_v2, write_v3};
 use zarr_codecs::{BloscShuffle, ChecksumKind, Codec, DataType, Endian, Filter, LzmaFormat, StoredType};

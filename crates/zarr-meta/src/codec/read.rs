@@ -6,7 +6,7 @@ use zarr_codecs::{
     PcodecDelta, PcodecMode, StoredType, ZfpMode,
 };
 
-use super::{CHECKSUMS, LZMA_FORMATS, Registry, SHUFFLES, type_after};
+use super::{CHECKSUMS, LZMA_FORMATS, Registry, SHUFFLES, levels, type_after};
 use crate::error::{Error, Result, invalid, unsupported};
 use crate::json::{Fields, Json, brief};
 use crate::parse_dtype;
@@ -14,22 +14,25 @@ use crate::parse_dtype;
 const MAX_SHARD_NESTING: usize = 8;
 /// They rebuild Python objects, and `pickle` runs whatever code the data names.
 const OBJECT_CODECS: [&str; 6] = ["pickle", "json", "json2", "msgpack", "msgpack2", "vlen-array"];
+/// No byte codec can stand in for these.
+const STRUCTURAL: [&str; 6] = ["bytes", "endian", "transpose", "sharding_indexed", "vlen-utf8", "vlen-bytes"];
 
 /// Reads a list of codecs, each a v3 name or object or a numcodecs object with an `id`.
 ///
 /// `data_type` is that of the array: filters that state no type take it.
 pub fn parse_codecs(json: &Json, data_type: &DataType, registry: &Registry) -> Result<Vec<Codec>> {
-    read_v3(json, data_type, false, registry)
+    Reader::new(data_type.clone(), registry).chain(json)
 }
 
-/// An `empty` array may have inner chunks of length 0.
+/// Reads the chain of an array of this shape.
 pub(crate) fn read_v3(
     json: &Json,
     data_type: &DataType,
-    empty: bool,
+    shape: &[u64],
     registry: &Registry,
 ) -> Result<Vec<Codec>> {
-    Reader { empty, ..Reader::new(data_type.clone(), registry) }.chain(json)
+    let (rank, empty) = (Some(shape.len()), shape.contains(&0));
+    Reader { rank, empty, ..Reader::new(data_type.clone(), registry) }.chain(json)
 }
 
 /// Reads the codecs of one chain, in order.
@@ -38,13 +41,15 @@ pub(crate) struct Reader<'a> {
     registry: &'a Registry,
     /// The type of the elements that reach the next codec.
     data_type: DataType,
+    rank: Option<usize>,
     depth: usize,
+    /// An empty array may have inner chunks of length 0.
     empty: bool,
 }
 
 impl<'a> Reader<'a> {
     pub(crate) fn new(data_type: DataType, registry: &'a Registry) -> Self {
-        Self { registry, data_type, depth: 0, empty: false }
+        Self { registry, data_type, rank: None, depth: 0, empty: false }
     }
 
     fn chain(mut self, json: &Json) -> Result<Vec<Codec>> {
@@ -54,37 +59,38 @@ impl<'a> Reader<'a> {
     pub(crate) fn v2(&mut self, json: &Json) -> Result<Codec> {
         let configuration = json.fields()?;
         let id = configuration.need("id", Json::text)?;
-        let known = match id {
+        self.codec(id, configuration, |reader| match id {
             "shuffle" => configuration.or("elementsize", 4, Json::integer).map(shuffle).map(Some),
-            _ => self.numcodecs(id, configuration),
-        };
-        self.finish(id, configuration, known)
+            _ => reader.numcodecs(id, configuration),
+        })
     }
 
     fn v3(&mut self, json: &Json) -> Result<Codec> {
         let (name, configuration) = json.named()?;
-        let known = match name {
-            "transpose" => configuration.need("order", Json::integers).map(Codec::Transpose).map(Some),
-            "bytes" | "endian" => {
-                configuration.or("endian", Endian::Little, endian).map(Codec::Bytes).map(Some)
-            }
-            "sharding_indexed" => self.sharding(configuration).map(Some),
-            _ => self.numcodecs(name.strip_prefix("numcodecs.").unwrap_or(name), configuration),
-        };
-        self.finish(name, configuration, known)
+        self.codec(name, configuration, |reader| {
+            Ok(Some(match name {
+                "transpose" => {
+                    Codec::Transpose(configuration.need("order", |json| read_order(json, reader.rank))?)
+                }
+                "bytes" | "endian" => Codec::Bytes(configuration.or("endian", Endian::Little, endian)?),
+                "sharding_indexed" => reader.sharding(configuration)?,
+                _ => return reader.numcodecs(name.strip_prefix("numcodecs.").unwrap_or(name), configuration),
+            }))
+        })
     }
 
-    fn finish(
+    fn codec(
         &mut self,
         name: &str,
         configuration: Fields<'_>,
-        known: Result<Option<Codec>>,
+        built_in: impl FnOnce(&Self) -> Result<Option<Codec>>,
     ) -> Result<Codec> {
         let quoted = || brief(&name.into());
         if OBJECT_CODECS.contains(&name.strip_prefix("numcodecs.").unwrap_or(name)) {
             return Err(unsupported!("the codec {} stores Python objects, which are never loaded", quoted()));
         }
-        let Some(codec) = known.transpose().or_else(|| self.registry.make(name, configuration)) else {
+        let custom = if STRUCTURAL.contains(&name) { None } else { self.registry.make(name, configuration) };
+        let Some(codec) = custom.or_else(|| built_in(self).transpose()) else {
             return Err(unsupported!("the codec {} is not supported", quoted()));
         };
         let codec = codec.map_err(|error| error.within(name.escape_debug()))?;
@@ -94,7 +100,7 @@ impl<'a> Reader<'a> {
 
     /// Absent settings take numcodecs' defaults.
     fn numcodecs(&self, id: &str, configuration: Fields<'_>) -> Result<Option<Codec>> {
-        let level = |default| configuration.or("level", default, Json::integer);
+        let level = |default| configuration.or("level", default, levels::read);
         Ok(Some(match id {
             "vlen-utf8" => Codec::VlenUtf8,
             "vlen-bytes" => Codec::VlenBytes,
@@ -104,7 +110,7 @@ impl<'a> Reader<'a> {
             "gzip" => Codec::Gzip { level: level(1)? },
             "zlib" => Codec::Zlib { level: level(1)? },
             "bz2" => Codec::Bz2 { level: level(1)? },
-            "lz4" => Codec::Lz4 { acceleration: configuration.or("acceleration", 1, Json::integer)? },
+            "lz4" => Codec::Lz4 { acceleration: configuration.or("acceleration", 1, levels::read)? },
             "blosc" => blosc(configuration)?,
             "lzma" => lzma(configuration)?,
             "pcodec" => pcodec(configuration)?,
@@ -156,10 +162,20 @@ impl<'a> Reader<'a> {
             chunk_shape.iter_mut().for_each(|len| *len = (*len).max(1));
         }
         let inner = Self { depth: self.depth + 1, ..self.clone() };
-        let codecs = configuration.need("codecs", |json| inner.clone().chain(json))?;
-        let index = configuration.need("index_codecs", |json| index_format(&inner.chain(json)?))?;
+        let codecs = configuration.need("codecs", |json| inner.chain(json))?;
+        let built_in = |json| parse_codecs(json, &DataType::UInt64, &Registry::new());
+        let index = configuration.need("index_codecs", |json| index_format(&built_in(json)?))?;
         let index = index.with_index_at_start(configuration.or("index_location", false, is_start)?);
         Ok(Codec::Sharding { chunk_shape, codecs, index })
+    }
+}
+
+/// Before the specification was final, an order could be a letter.
+pub(crate) fn read_order(json: &Json, rank: Option<usize>) -> Result<Vec<usize>> {
+    match (json.as_str(), rank) {
+        (Some("C"), Some(rank)) => Ok((0..rank).collect()),
+        (Some("F"), Some(rank)) => Ok((0..rank).rev().collect()),
+        _ => json.integers(),
     }
 }
 
@@ -200,23 +216,31 @@ fn shuffle(element_size: usize) -> Codec {
 
 fn blosc(configuration: Fields<'_>) -> Result<Codec> {
     let compressor = |json: &Json| {
-        BloscCompressor::from_name(json.text()?)
+        BloscCompressor::from_name(&json.text()?.to_ascii_lowercase())
             .ok_or_else(|| unsupported!("the compressor {} is not supported", brief(json)))
     };
     let shuffle = |json: &Json| {
-        let known = SHUFFLES
-            .iter()
-            .find(|(_, name, number)| json.as_str() == Some(name) || json.integer() == Ok(*number));
+        // GDAL stores its option as it was typed.
+        let word = json.as_str().map(str::to_ascii_lowercase);
+        let word = match word.as_deref() {
+            Some("none") => Some("noshuffle"),
+            Some("byte") => Some("shuffle"),
+            Some("bit") => Some("bitshuffle"),
+            other => other,
+        };
+        let number = json.integer().ok().or(json.as_bool().map(i64::from));
+        let known = SHUFFLES.iter().find(|known| word == Some(known.1) || number == Some(known.2));
         known
             .map(|(shuffle, ..)| *shuffle)
             .ok_or_else(|| json.expected("noshuffle, shuffle, bitshuffle or -1 to 2"))
     };
+    let size = |key| configuration.or(key, 0, levels::read).map(|size| usize::try_from(size).unwrap_or(0));
     Ok(Codec::Blosc {
         compressor: configuration.or("cname", BloscCompressor::Lz4, compressor)?,
-        level: configuration.or("clevel", 5, Json::integer)?,
+        level: configuration.or("clevel", 5, levels::read)?,
         shuffle: configuration.or("shuffle", BloscShuffle::Byte, shuffle)?,
-        type_size: configuration.maybe("typesize", Json::integer)?.filter(|&size| size > 0),
-        block_size: configuration.or("blocksize", 0, Json::integer)?,
+        type_size: Some(size("typesize")?).filter(|&size| size > 0),
+        block_size: size("blocksize")?,
     })
 }
 

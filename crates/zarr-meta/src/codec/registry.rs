@@ -11,7 +11,10 @@ use crate::json::{Attributes, Fields, Json};
 
 type Factory = dyn Fn(&Attributes) -> zarr_codecs::Result<Arc<dyn ByteCodec>> + Send + Sync;
 
-/// Makes codecs from names that this crate does not know. Built-in names cannot be replaced.
+/// Makes byte codecs from their names.
+///
+/// A registered name wins over a built-in one, so a program keeps its codec when a release adds that name. Only
+/// `bytes`, `transpose`, `sharding_indexed`, the `vlen` codecs and a shard's index are always the built-in ones.
 #[derive(Clone, Default)]
 pub struct Registry {
     factories: BTreeMap<String, Arc<Factory>>,

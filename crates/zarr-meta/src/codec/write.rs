@@ -101,7 +101,7 @@ fn numcodecs(codec: &Codec) -> Result<(&str, Attributes)> {
         Codec::Zlib { level } => ("zlib", object! {"level": *level}),
         Codec::Bz2 { level } => ("bz2", object! {"level": *level}),
         Codec::Lz4 { acceleration } => ("lz4", object! {"acceleration": *acceleration}),
-        Codec::Shuffle { element_size } => ("shuffle", object! {"elementsize": *element_size}),
+        Codec::Shuffle { element_size } => ("shuffle", object! {"elementsize": (*element_size).max(1)}),
         Codec::Blosc { compressor, level, shuffle, block_size, .. } => {
             let shuffle = SHUFFLES.iter().find(|known| known.0 == *shuffle).map(|known| known.2);
             (

@@ -31,16 +31,24 @@ impl Json {
         self.as_str().ok_or_else(|| self.expected("a string"))
     }
 
-    /// Some writers spell booleans 0 and 1.
+    /// Some writers spell booleans 0 and 1, and GDAL stores its options as they were typed.
     pub(crate) fn flag(&self) -> Result<bool> {
-        let number = || self.as_u64().filter(|&n| n <= 1).map(|n| n == 1);
-        self.as_bool().or_else(number).ok_or_else(|| self.expected("true or false"))
+        match self.as_str().map(str::to_ascii_lowercase).as_deref() {
+            Some("yes" | "true" | "on") => Ok(true),
+            Some("no" | "false" | "off") => Ok(false),
+            _ => {
+                let number = || self.integer::<u8>().ok().filter(|&n| n <= 1).map(|n| n == 1);
+                self.as_bool().or_else(number).ok_or_else(|| self.expected("true or false"))
+            }
+        }
     }
 
-    /// NCZarr writes the numbers in a codec's settings as strings.
+    /// NCZarr writes the numbers in a codec's settings as strings, and n5-zarr its fill values.
     pub(crate) fn integer<T: TryFrom<i128>>(&self) -> Result<T> {
         let value = match self {
-            Self::String(text) => text.parse().ok(),
+            Self::String(text) => {
+                text.parse().ok().or_else(|| Json::parse(text).ok()?.as_number()?.as_i128())
+            }
             _ => self.as_number().and_then(|number| number.as_i128()),
         };
         let value = value.ok_or_else(|| self.expected("an integer"))?;
@@ -48,7 +56,7 @@ impl Json {
     }
 
     pub(crate) fn float(&self) -> Result<f64> {
-        self.as_f64().ok_or_else(|| self.expected("a number"))
+        self.as_f64().or_else(|| self.as_str()?.parse().ok()).ok_or_else(|| self.expected("a number"))
     }
 
     pub(crate) fn list<'a, T>(&'a self, item: impl FnMut(&'a Json) -> Result<T>) -> Result<Vec<T>> {

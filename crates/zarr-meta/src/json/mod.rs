@@ -4,6 +4,7 @@ mod expect;
 mod number;
 mod parse;
 mod print;
+mod surrogate;
 
 pub(crate) use expect::{Fields, brief};
 pub use number::Number;
@@ -24,7 +25,8 @@ pub enum Json {
     Bool(bool),
     /// A number, `NaN` or an infinity.
     Number(Number),
-    /// Text.
+    /// Text. Half a surrogate pair, which a `str` cannot hold, is U+FDD0 and a private character; it is printed
+    /// as the escape that was read.
     String(String),
     /// A list.
     Array(Vec<Json>),

@@ -3,7 +3,7 @@
 use indexmap::map::Entry;
 use jiter::{Jiter, JiterError, Peek};
 
-use super::{Attributes, Json, Number, brief};
+use super::{Attributes, Json, Number, brief, surrogate};
 use crate::error::{Error, Result, invalid};
 
 /// The largest metadata document that is read or written, in bytes.
@@ -37,10 +37,12 @@ fn parse(text: &[u8]) -> Result<Json> {
     if text.trim_ascii().is_empty() {
         return Err(invalid!("the document is empty"));
     }
-    if let Err(error) = std::str::from_utf8(text) {
+    let text = str::from_utf8(text).map_err(|error| {
         let at = jiter::LinePosition::find(text, error.valid_up_to());
-        return Err(invalid!("the text is not UTF-8 at {at}; save it as UTF-8"));
-    }
+        invalid!("the text is not UTF-8 at {at}; save it as UTF-8")
+    })?;
+    let text = surrogate::hide(text)?;
+    let text = text.as_bytes();
     // Building too many values would take a gigabyte before the refusal. Only a long text can hold them.
     if text.len() > 2 * MAX_VALUES {
         Parser::run(text, Parser::count)?;

@@ -2,8 +2,8 @@
 
 use std::fmt::{self, Write};
 
-use super::Json;
 use super::parse::Budget;
+use super::{Json, surrogate};
 use crate::Result;
 
 impl Json {
@@ -95,7 +95,13 @@ impl Printer<'_> {
 
     fn string(&mut self, text: &str) -> fmt::Result {
         self.out.write_char('"')?;
-        for c in text.chars() {
+        let mut chars = text.chars();
+        while let Some(c) = chars.next() {
+            if let Some(unit) = surrogate::reveal(c, chars.as_str()) {
+                write!(self.out, "\\u{unit:04x}")?;
+                chars.next();
+                continue;
+            }
             match c {
                 '"' | '\\' => write!(self.out, "\\{c}")?,
                 '\n' => self.out.write_str("\\n")?,

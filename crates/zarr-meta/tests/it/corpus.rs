@@ -59,6 +59,6 @@ fn every_document_of_the_corpus_parses_and_can_be_written() {
     let Some(root) = std::env::var_os("ZSHARD_CORPUS") else { return };
     let mut failures = Vec::new();
     let arrays = visit(Path::new(&root), &mut failures);
-    println!("{arrays} arrays");
-    assert!(failures.is_empty() && arrays > 0, "{}", failures.join("\n"));
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+    assert!(arrays > 0, "ZSHARD_CORPUS names {}, which holds no arrays", root.display());
 }
