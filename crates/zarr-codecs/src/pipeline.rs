@@ -1,5 +1,7 @@
 //! Running a compiled chain of codecs.
 
+use std::ops::Range;
+
 use crate::buffer::{MAX_CHUNK_BYTES, within_limit};
 use crate::steps::checksum::Checksum;
 use crate::steps::{Context, Size, Step, corrupt};
@@ -84,6 +86,26 @@ impl Pipeline {
             &mut Context { shape, scratch, heap },
             |step, input, context| decode_exact(step, input, out, context),
         )
+    }
+
+    /// As [`decode`](Self::decode), but only `out[wanted]` is sure to be filled. No checksum is skipped.
+    #[doc(hidden)]
+    pub fn decode_part(
+        &self,
+        shape: &[usize],
+        encoded: &[u8],
+        out: &mut [u8],
+        wanted: Range<usize>,
+        scratch: &mut Scratch,
+        heap: Option<&Heap>,
+    ) -> Result<()> {
+        self.check_buffer(shape, out.len())?;
+        let len = out.len();
+        let wanted = wanted.start.min(wanted.end).min(len)..wanted.end.min(len);
+        let context = &mut Context { shape, scratch, heap };
+        with_input(&self.stages, Size::Exact(len as u64), encoded, context, |step, input, context| {
+            check_len(step, step.decode_part(input, out, wanted, context)?, len)
+        })
     }
 
     /// Appends the stored form of `chunk` to `out`. After an error `out` is as it was.
@@ -206,8 +228,11 @@ fn decode_to_buffer(
 }
 
 fn decode_exact(step: &dyn Step, input: &[u8], out: &mut [u8], context: &mut Context) -> Result<()> {
-    let wanted = out.len();
-    match step.decode(input, out, context)? {
+    check_len(step, step.decode(input, out, context)?, out.len())
+}
+
+fn check_len(step: &dyn Step, decoded: Option<usize>, wanted: usize) -> Result<()> {
+    match decoded {
         Some(len) if len == wanted => Ok(()),
         Some(len) => Err(corrupt(
             step.name(),

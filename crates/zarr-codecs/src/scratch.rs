@@ -5,7 +5,7 @@ use std::fmt;
 use crate::Result;
 use crate::buffer::grow;
 use crate::native::{deflate, lz4};
-use crate::steps::zstd;
+use crate::steps::{entropy, zstd};
 
 /// The compression contexts and buffers of one worker, made on first use and then kept.
 ///
@@ -16,7 +16,9 @@ pub struct Scratch {
     pub(crate) deflate: deflate::Contexts,
     pub(crate) lz4: lz4::Context,
     pub(crate) snappy: Option<Box<snap::raw::Encoder>>,
-    pub(crate) blosclz: Vec<u32>,
+    pub(crate) entropy: entropy::Writer,
+    /// Where a search for matches last saw each hash. Each search clears it first.
+    pub(crate) positions: Vec<u32>,
     /// Buffers that are written as slices. They keep their length, so they are zeroed only once.
     pub(crate) slices: Pool,
     /// Buffers that are cleared and appended to.

@@ -7,7 +7,7 @@ use crate::buffer::reserve;
 use crate::{Error, Result};
 
 /// The most bytes that LZ4 puts in one block.
-const MAX_BLOCK: usize = 0x7E00_0000;
+pub(crate) const MAX_BLOCK: usize = 0x7E00_0000;
 
 // `lz4-sys` builds these but does not declare them. The variant that it declares allocates its
 // state on every call.

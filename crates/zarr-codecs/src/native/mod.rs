@@ -2,5 +2,6 @@
 
 pub(crate) mod deflate;
 pub(crate) mod lz4;
+pub(crate) mod shuffle;
 pub(crate) mod simd;
 pub(crate) mod zstd;

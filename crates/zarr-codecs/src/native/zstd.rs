@@ -1,6 +1,7 @@
-//! zstd's compressor. Its safe wrapper crate cannot turn the block splitter off.
+//! zstd's contexts. Its safe wrapper crate cannot turn the block splitter off, nor stop after a block.
 #![allow(unsafe_code)]
 
+use std::ffi::c_void;
 use std::ptr::NonNull;
 
 use zstd::zstd_safe::zstd_sys::{self as sys, ZSTD_cParameter as Parameter};
@@ -59,6 +60,67 @@ impl Drop for Compressor {
     fn drop(&mut self) {
         // SAFETY: it came from the matching allocation, and is not used again.
         unsafe { sys::ZSTD_freeCCtx(self.0.as_ptr()) };
+    }
+}
+
+// `zstd-sys` builds these, but declares them only along with every experimental item.
+unsafe extern "C" {
+    fn ZSTD_decompressBegin(context: *mut sys::ZSTD_DCtx) -> usize;
+    fn ZSTD_nextSrcSizeToDecompress(context: *mut sys::ZSTD_DCtx) -> usize;
+    fn ZSTD_decompressContinue(
+        context: *mut sys::ZSTD_DCtx,
+        target: *mut c_void,
+        capacity: usize,
+        source: *const c_void,
+        source_len: usize,
+    ) -> usize;
+}
+
+pub(crate) struct Decompressor(NonNull<sys::ZSTD_DCtx>);
+
+// SAFETY: the context is plain heap memory that this value owns; zstd ties none to a thread.
+unsafe impl Send for Decompressor {}
+
+impl Decompressor {
+    /// `None` if there is no memory for it.
+    pub(crate) fn new() -> Option<Self> {
+        // SAFETY: the call has no preconditions, and returns null on failure.
+        NonNull::new(unsafe { sys::ZSTD_createDCtx() }).map(Self)
+    }
+
+    /// Decodes every frame into the start of `out`, and returns the length.
+    pub(crate) fn decompress(&mut self, input: &[u8], out: &mut [u8]) -> Result<usize, Code> {
+        let (source, target) = (input.as_ptr().cast(), out.as_mut_ptr().cast());
+        // SAFETY: the context is live and borrowed uniquely, and both slices go with their own lengths.
+        checked(unsafe { sys::ZSTD_decompressDCtx(self.0.as_ptr(), target, out.len(), source, input.len()) })
+    }
+
+    /// Decodes the first frame's blocks until `out[..end]` is filled. `None` if they are damaged or too few.
+    pub(crate) fn decompress_start(&mut self, mut input: &[u8], out: &mut [u8], end: usize) -> Option<()> {
+        let (context, target, mut done) = (self.0.as_ptr(), out.as_mut_ptr(), 0);
+        // SAFETY: the context is live and borrowed uniquely. Each piece of input goes with its own length, and the
+        // room with what is left of `out`, of which zstd never claims to have written more. Matches point into
+        // the earlier part of `out`, which stays borrowed; every later use of the context begins by forgetting it.
+        unsafe {
+            checked(ZSTD_decompressBegin(context)).ok()?;
+            while done < end {
+                let piece = input
+                    .split_off(..ZSTD_nextSrcSizeToDecompress(context))
+                    .filter(|piece| !piece.is_empty())?;
+                let (room, source) = (target.add(done).cast(), piece.as_ptr().cast());
+                done +=
+                    checked(ZSTD_decompressContinue(context, room, out.len() - done, source, piece.len()))
+                        .ok()?;
+            }
+        }
+        Some(())
+    }
+}
+
+impl Drop for Decompressor {
+    fn drop(&mut self) {
+        // SAFETY: it came from the matching allocation, and is not used again.
+        unsafe { sys::ZSTD_freeDCtx(self.0.as_ptr()) };
     }
 }
 

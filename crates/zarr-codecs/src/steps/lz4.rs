@@ -1,6 +1,6 @@
 //! numcodecs' `lz4`: the decoded length as a little-endian `u32`, then one block.
 
-use super::{Context, Step, corrupt};
+use super::{Context, Size, Step, corrupt, takes_at_most};
 use crate::Result;
 use crate::buffer::append;
 use crate::native::lz4::{self, Effort};
@@ -16,6 +16,10 @@ pub(crate) struct Lz4 {
 impl Step for Lz4 {
     fn name(&self) -> &str {
         "lz4"
+    }
+
+    fn check(&self, _: &[usize], decoded: Size) -> Result<()> {
+        takes_at_most("lz4", lz4::MAX_BLOCK, decoded)
     }
 
     fn encode(&self, input: &[u8], out: &mut Vec<u8>, context: &mut Context) -> Result<()> {

@@ -9,6 +9,7 @@ pub(crate) mod custom;
 pub(crate) mod deflate;
 #[cfg(any(feature = "bz2", feature = "lzma"))]
 mod drain;
+pub(crate) mod entropy;
 pub(crate) mod filter;
 pub(crate) mod lz4;
 #[cfg(feature = "lzma")]
@@ -26,7 +27,7 @@ pub(crate) mod zfp;
 pub(crate) mod zstd;
 
 use std::fmt;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use crate::buffer::grow;
 use crate::{Error, Heap, Result, Scratch};
@@ -95,6 +96,18 @@ pub(crate) trait Step: fmt::Debug + Send + Sync {
     /// Decodes into the start of `out` and returns the length, or `None` if `out` is too short.
     fn decode(&self, input: &[u8], out: &mut [u8], context: &mut Context) -> Result<Option<usize>>;
 
+    /// As `decode` into a buffer of the right length, of which only `wanted` has to be filled. Every checksum that
+    /// covers those bytes is verified.
+    fn decode_part(
+        &self,
+        input: &[u8],
+        out: &mut [u8],
+        _wanted: Range<usize>,
+        context: &mut Context,
+    ) -> Result<Option<usize>> {
+        self.decode(input, out, context)
+    }
+
     /// As `decode` when the length is not known. The buffer grows only after real output has filled
     /// it, and never past `limit`.
     fn decode_growing(
@@ -139,6 +152,16 @@ pub(crate) fn in_range<T: PartialOrd + fmt::Display>(
         codec,
         format_args!("{setting} must be from {} to {}, not {value}", range.start(), range.end()),
     ))
+}
+
+/// Refuses a chunk that is known to reach a compressor with more bytes than it takes.
+pub(crate) fn takes_at_most(codec: &str, limit: usize, input: Size) -> Result<()> {
+    match input {
+        Size::Exact(len) if len > limit as u64 => {
+            Err(Error::Limit(format!("{codec} takes at most {limit} bytes, not {len}")))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// The decoding of a step that changes nothing.

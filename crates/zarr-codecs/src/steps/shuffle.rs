@@ -3,7 +3,7 @@
 use super::{Context, Size, Step, invalid};
 use crate::Result;
 use crate::buffer::append_zeros;
-use crate::native::simd::{shuffle, unshuffle};
+use crate::native::shuffle::{shuffle, unshuffle};
 
 #[derive(Debug)]
 pub(crate) struct Shuffle {

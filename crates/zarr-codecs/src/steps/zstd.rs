@@ -1,11 +1,13 @@
 //! The `zstd` codec.
 
-use zstd::zstd_safe::zstd_sys::ZSTD_ErrorCode;
-use zstd::zstd_safe::{self, DCtx};
+use std::ops::Range;
 
-use super::{Context, Step, corrupt, in_range, invalid};
+use zstd::zstd_safe;
+use zstd::zstd_safe::zstd_sys::ZSTD_ErrorCode;
+
+use super::{Context, Step, corrupt, entropy, in_range, invalid};
 use crate::buffer::reserve;
-use crate::native::zstd::Compressor;
+use crate::native::zstd::{Compressor, Decompressor};
 use crate::{Error, Result};
 
 /// About the size of a context, for the message when one cannot be allocated.
@@ -40,7 +42,17 @@ impl Step for Zstd {
     }
 
     fn decode(&self, input: &[u8], out: &mut [u8], context: &mut Context) -> Result<Option<usize>> {
-        context.scratch.zstd.decompress(input, out)
+        context.scratch.zstd.decompress(input, out, 0..out.len())
+    }
+
+    fn decode_part(
+        &self,
+        input: &[u8],
+        out: &mut [u8],
+        wanted: Range<usize>,
+        context: &mut Context,
+    ) -> Result<Option<usize>> {
+        context.scratch.zstd.decompress(input, out, wanted)
     }
 }
 
@@ -49,7 +61,8 @@ pub(crate) struct Contexts {
     compressor: Option<Compressor>,
     /// What the compressor is set to.
     settings: Option<Zstd>,
-    decompressor: Option<DCtx<'static>>,
+    decompressor: Option<Decompressor>,
+    entropy: entropy::Reader,
 }
 
 impl Contexts {
@@ -72,12 +85,27 @@ impl Contexts {
     }
 
     /// Decodes every frame of `input`. `out` is the window, so no header can cause an allocation.
-    pub(crate) fn decompress(&mut self, input: &[u8], out: &mut [u8]) -> Result<Option<usize>> {
+    ///
+    /// A single frame that states the length of `out`, and has no checksum, may be decoded only where it is `wanted`.
+    pub(crate) fn decompress(
+        &mut self,
+        input: &[u8],
+        out: &mut [u8],
+        wanted: Range<usize>,
+    ) -> Result<Option<usize>> {
+        if self.entropy.read(input, out, &wanted).is_some() {
+            return Ok(Some(out.len()));
+        }
         if self.decompressor.is_none() {
-            self.decompressor = DCtx::try_create();
+            self.decompressor = Decompressor::new();
         }
         let decompressor = self.decompressor.as_mut().ok_or(Error::OutOfMemory(CONTEXT_BYTES))?;
-        match decompressor.decompress(out, input) {
+        if can_stop_early(input, out.len(), wanted.end)
+            && decompressor.decompress_start(input, out, wanted.end).is_some()
+        {
+            return Ok(Some(out.len()));
+        }
+        match decompressor.decompress(input, out) {
             Ok(len) => Ok(Some(len)),
             Err(code) if is(code, ZSTD_ErrorCode::ZSTD_error_dstSize_tooSmall) => {
                 // zstd says the same of a block that overruns its frame, which no room would help.
@@ -89,6 +117,15 @@ impl Contexts {
             Err(code) => Err(corrupt("zstd", zstd_safe::get_error_name(code))),
         }
     }
+}
+
+/// Whether `input` is one whole frame of `len` bytes without a checksum, which is likely to have a block after `end`.
+fn can_stop_early(input: &[u8], len: usize, end: usize) -> bool {
+    const CHECKSUM_FLAG: u8 = 0x04;
+    end.next_multiple_of(zstd_safe::BLOCKSIZE_MAX as usize) < len
+        && input.get(4).is_some_and(|descriptor| descriptor & CHECKSUM_FLAG == 0)
+        && zstd_safe::get_frame_content_size(input).is_ok_and(|stated| stated == Some(len as u64))
+        && zstd_safe::find_frame_compressed_size(input) == Ok(input.len())
 }
 
 /// The most that the whole frames at the start of `input` can decode to.

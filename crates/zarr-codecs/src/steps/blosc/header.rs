@@ -1,8 +1,8 @@
 //! The header of a frame, and how it divides the bytes into blocks and streams.
 
-use super::{Blosc, put_u32};
+use super::{ADAPTIVE_BLOCK_SIZE, Blosc, put_u32};
 use crate::steps::zstd;
-use crate::{BloscCompressor, BloscShuffle, Error, Result};
+use crate::{BloscCompressor, BloscShuffle, Result};
 
 pub(super) const HEADER_LEN: usize = 16;
 const VERSION: u8 = 2;
@@ -20,11 +20,13 @@ const FORMATS: [BloscCompressor; 5] = {
 };
 
 /// Lengths in a frame are signed 32-bit numbers.
-const MAX_LEN: usize = i32::MAX as usize - HEADER_LEN;
+pub(super) const MAX_LEN: usize = i32::MAX as usize - HEADER_LEN;
 /// The largest block that c-blosc reads.
 const MAX_BLOCK: usize = (i32::MAX as usize - 255 * 4) / 3;
 /// Fewer bytes than this are not worth compressing.
 const MIN_STREAM: usize = 128;
+/// Wider elements are never split into a stream for each byte.
+pub(super) const MAX_SPLITS: usize = 16;
 
 pub(super) struct Header {
     pub(super) compressor: BloscCompressor,
@@ -39,21 +41,28 @@ pub(super) struct Header {
 }
 
 impl Header {
-    /// The header for compressing `len` bytes.
-    pub(super) fn plan(codec: &Blosc, len: usize) -> Result<Self> {
-        if len > MAX_LEN {
-            return Err(Error::Limit(format!("blosc takes at most {MAX_LEN} bytes, not {len}")));
-        }
-        let block_size = block_size(codec, len);
-        Ok(Self {
+    /// The header for compressing `len` bytes, at most [`MAX_LEN`].
+    pub(super) fn plan(codec: &Blosc, len: usize) -> Self {
+        // Without a shuffle there are no planes to part.
+        let is_flat = codec.is_adaptive() && codec.shuffle == BloscShuffle::None;
+        let type_size = if is_flat { 1 } else { codec.type_size };
+        let block_size =
+            if codec.is_adaptive() { even_block_size(type_size, len) } else { block_size(codec, len) };
+        Self {
             compressor: codec.compressor,
             shuffle: codec.shuffle,
             plain: codec.level == 0 || len < MIN_STREAM,
-            split: splits(codec, block_size),
-            type_size: codec.type_size,
+            // c-blosc before 1.11 splits whenever it can, whatever the flag, and some later versions split whenever
+            // the flag says so. A frame that is split exactly when it can be suits both.
+            split: if codec.is_adaptive() {
+                can_split(type_size, block_size)
+            } else {
+                splits(codec, block_size)
+            },
+            type_size,
             len,
             block_size,
-        })
+        }
     }
 
     /// Writes the header at the start of the finished `frame`.
@@ -162,11 +171,16 @@ impl Header {
 }
 
 fn can_split(type_size: usize, block_size: usize) -> bool {
-    type_size <= 16 && block_size / type_size >= MIN_STREAM
+    type_size <= MAX_SPLITS && block_size / type_size >= MIN_STREAM
 }
 
 fn splits(codec: &Blosc, block_size: usize) -> bool {
     codec.compressor != BloscCompressor::Zstd && can_split(codec.type_size, block_size)
+}
+
+/// A short last block is not split into planes, so this leaves it less than one element for each of the others.
+fn even_block_size(type_size: usize, len: usize) -> usize {
+    (len / type_size / len.div_ceil(ADAPTIVE_BLOCK_SIZE).max(1) * type_size).max(1)
 }
 
 /// The block size that c-blosc picks, so that a level compresses as well here as there.

@@ -8,17 +8,28 @@
 //!
 //! The framing is done here rather than by c-blosc, which allocates buffers for each call and a
 //! compression context for each block, and picks its vector instructions when it is compiled.
+//!
+//! One configuration is *adaptive*: zstd at level 1, with [`ADAPTIVE_BLOCK_SIZE`]. Each plane of bytes is then a
+//! stream of its own, stored as a probe of it suggests. Any reader of blosc reads the result, and any other writer
+//! takes the settings at their word.
 
+mod block;
 mod blosclz;
 mod header;
+mod probe;
 mod stream;
 
-use header::{HEADER_LEN, Header};
+use std::ops::Range;
 
-use super::{Context, Step, copy_into, corrupt, in_range};
+use header::{HEADER_LEN, Header, MAX_LEN};
+
+use super::{Context, Size, Step, copy_into, corrupt, in_range, takes_at_most};
 use crate::buffer::{append, append_zeros};
-use crate::native::simd::{shuffle, transpose_bits, unshuffle};
 use crate::{BloscCompressor, BloscShuffle, Result, Scratch};
+
+/// The `blocksize` that marks the adaptive configuration, and bounds its blocks. It holds a chunk of 256 KiB, divides
+/// by the common sizes of elements, and is not a number that anyone picks by hand.
+pub(crate) const ADAPTIVE_BLOCK_SIZE: usize = 262_320;
 
 #[derive(Debug)]
 pub(crate) struct Blosc {
@@ -49,6 +60,10 @@ impl Blosc {
         Ok(Self { compressor, level, shuffle, type_size, block_size })
     }
 
+    fn is_adaptive(&self) -> bool {
+        (self.compressor, self.level, self.block_size) == (BloscCompressor::Zstd, 1, ADAPTIVE_BLOCK_SIZE)
+    }
+
     /// Appends the offsets and the blocks of the frame that begins at `out[start]`.
     fn encode_blocks(
         &self,
@@ -63,10 +78,7 @@ impl Blosc {
         for (number, block) in input.chunks(header.block_size).enumerate() {
             let offset = out.len() - start;
             put_u32(out, start + HEADER_LEN + 4 * number, offset);
-            let shuffled = shuffle_block(header.shuffle_of(block.len()), header.type_size, block, &mut work);
-            for plain in shuffled.chunks(header.stream_len(block.len())) {
-                stream::encode(self.compressor, self.level, plain, out, scratch)?;
-            }
+            block::encode(self, header, block, &mut work, out, scratch)?;
         }
         scratch.slices.give(work);
         Ok(())
@@ -78,8 +90,13 @@ impl Step for Blosc {
         "blosc"
     }
 
+    fn check(&self, _: &[usize], decoded: Size) -> Result<()> {
+        takes_at_most("blosc", MAX_LEN, decoded)
+    }
+
     fn encode(&self, input: &[u8], out: &mut Vec<u8>, context: &mut Context) -> Result<()> {
-        let mut header = Header::plan(self, input.len())?;
+        self.check(context.shape, Size::Exact(input.len() as u64))?;
+        let mut header = Header::plan(self, input.len());
         let start = out.len();
         append_zeros(out, HEADER_LEN)?;
         if !header.plain {
@@ -95,76 +112,32 @@ impl Step for Blosc {
     }
 
     fn decode(&self, input: &[u8], out: &mut [u8], context: &mut Context) -> Result<Option<usize>> {
+        self.decode_part(input, out, 0..out.len(), context)
+    }
+
+    fn decode_part(
+        &self,
+        input: &[u8],
+        out: &mut [u8],
+        wanted: Range<usize>,
+        context: &mut Context,
+    ) -> Result<Option<usize>> {
         let (header, frame) = Header::parse(input).map_err(|cause| corrupt("blosc", cause))?;
         if header.plain {
             return Ok(copy_into(&frame[HEADER_LEN..], out));
         }
         let Some(out) = out.get_mut(..header.len) else { return Ok(None) };
         let mut work = context.scratch.slices.take(header.work_len())?;
-        for (block, offset) in out.chunks_mut(header.block_size).zip(header.offsets(frame)) {
-            decode_block(&header, &frame[offset..], block, &mut work, context.scratch)?;
+        for (number, (block, offset)) in
+            out.chunks_mut(header.block_size).zip(header.offsets(frame)).enumerate()
+        {
+            if let Some(wanted) = block::part_of(&wanted, number * header.block_size, block.len()) {
+                block::decode(&header, &frame[offset..], block, wanted, &mut work, context.scratch)?;
+            }
         }
         context.scratch.slices.give(work);
         Ok(Some(header.len))
     }
-}
-
-fn decode_block(
-    header: &Header,
-    mut streams: &[u8],
-    block: &mut [u8],
-    work: &mut [u8],
-    scratch: &mut Scratch,
-) -> Result<()> {
-    let (len, shuffle) = (block.len(), header.shuffle_of(block.len()));
-    let shuffled = if shuffle == BloscShuffle::None { &mut *block } else { &mut work[..len] };
-    for plain in shuffled.chunks_mut(header.stream_len(len)) {
-        streams = stream::decode(header.compressor, streams, plain, scratch)?;
-    }
-    match shuffle {
-        BloscShuffle::None => {}
-        BloscShuffle::Bit => {
-            let (rows, planes) = work[..2 * len].split_at_mut(len);
-            let whole = rearrange_planes(rows, planes, header.type_size, unshuffle);
-            transpose_bits(&mut planes[..whole]);
-            unshuffle(planes, block, header.type_size);
-        }
-        _ => unshuffle(&work[..len], block, header.type_size),
-    }
-    Ok(())
-}
-
-fn shuffle_block<'a>(kind: BloscShuffle, width: usize, block: &'a [u8], work: &'a mut [u8]) -> &'a [u8] {
-    if kind == BloscShuffle::None {
-        return block;
-    }
-    let (planes, rest) = work.split_at_mut(block.len());
-    shuffle(block, planes, width);
-    if kind != BloscShuffle::Bit {
-        return planes;
-    }
-    // In each plane of bytes, every 8 bytes give one byte to each of the plane's 8 rows of bits.
-    let rows = &mut rest[..block.len()];
-    transpose_bits(&mut planes[..block.len() / width * width]);
-    rearrange_planes(planes, rows, width, shuffle);
-    rows
-}
-
-/// Applies `rearrange` in units of 8 bytes to each of `width` planes, and copies any bytes after
-/// them. Returns the length of the planes together.
-fn rearrange_planes(
-    input: &[u8],
-    out: &mut [u8],
-    width: usize,
-    rearrange: fn(&[u8], &mut [u8], usize),
-) -> usize {
-    let count = input.len() / width;
-    let whole = count * width;
-    for (from, to) in input[..whole].chunks(count).zip(out.chunks_mut(count)) {
-        rearrange(from, to, 8);
-    }
-    out[whole..].copy_from_slice(&input[whole..]);
-    whole
 }
 
 fn put_u32(out: &mut [u8], at: usize, value: usize) {

@@ -1,26 +1,40 @@
 //! One stream of a block: a length, then the output of one of the compressors.
 
-use super::{blosclz, put_u32};
+use std::ops::Range;
+
+use super::probe::{Verdict, probe};
+use super::{Blosc, blosclz, put_u32};
 use crate::buffer::{append, append_zeros};
 use crate::native::deflate::{Framing, Inflated};
 use crate::native::lz4::{self, Effort};
 use crate::steps::zstd::Zstd;
-use crate::steps::{corrupt, invalid};
+use crate::steps::{corrupt, entropy, invalid};
 use crate::{BloscCompressor, Result, Scratch};
 
-/// Appends `plain` as a stream. `level` is from 1 to 9.
-pub(super) fn encode(
-    compressor: BloscCompressor,
-    level: u8,
-    plain: &[u8],
-    out: &mut Vec<u8>,
-    scratch: &mut Scratch,
-) -> Result<()> {
+/// Appends `plain` as a stream. The codec's level is not 0.
+pub(super) fn encode(codec: &Blosc, plain: &[u8], out: &mut Vec<u8>, scratch: &mut Scratch) -> Result<()> {
     append_zeros(out, 4)?;
     let start = out.len();
+    match if codec.is_adaptive() { probe(plain, &mut scratch.positions) } else { Verdict::Matched } {
+        Verdict::Raw => {}
+        Verdict::Run(byte) => entropy::write_run(byte, plain.len(), out)?,
+        Verdict::Entropy => scratch.entropy.write(plain, out)?,
+        Verdict::Matched => compress(codec, plain, out, scratch)?,
+    }
+    if !(1..plain.len()).contains(&(out.len() - start)) {
+        out.truncate(start);
+        append(out, plain)?;
+    }
+    let len = out.len() - start;
+    put_u32(out, start - 4, len);
+    Ok(())
+}
+
+fn compress(codec: &Blosc, plain: &[u8], out: &mut Vec<u8>, scratch: &mut Scratch) -> Result<()> {
+    let (start, level) = (out.len(), codec.level);
     let wide = i32::from(level);
-    match compressor {
-        BloscCompressor::BloscLz => blosclz::compress(level, plain, out, &mut scratch.blosclz)?,
+    match codec.compressor {
+        BloscCompressor::BloscLz => blosclz::compress(level, plain, out, &mut scratch.positions)?,
         BloscCompressor::Lz4 => scratch.lz4.compress(Effort::Fast { acceleration: 10 - wide }, plain, out)?,
         BloscCompressor::Lz4Hc => scratch.lz4.compress(Effort::High { level: wide }, plain, out)?,
         BloscCompressor::Zlib => scratch.deflate.deflate(Framing::Zlib, level, plain, out)?,
@@ -35,36 +49,37 @@ pub(super) fn encode(
             out.truncate(start + len);
         }
     }
-    if out.len() - start >= plain.len() {
-        out.truncate(start);
-        append(out, plain)?;
-    }
-    let len = out.len() - start;
-    put_u32(out, start - 4, len);
     Ok(())
 }
 
-/// Fills `plain` from the stream at the start of `input`, and returns what follows the stream.
-pub(super) fn decode<'a>(
-    compressor: BloscCompressor,
-    input: &'a [u8],
-    plain: &mut [u8],
-    scratch: &mut Scratch,
-) -> Result<&'a [u8]> {
-    let (stored, rest) = input
+/// Takes the stream at the start of `input`, without its length.
+pub(super) fn take<'a>(input: &mut &'a [u8]) -> Result<&'a [u8]> {
+    let stored;
+    (stored, *input) = input
         .split_first_chunk()
         .and_then(|(len, rest)| rest.split_at_checked(u32::from_le_bytes(*len) as usize))
         .ok_or_else(|| corrupt("blosc", "a block lies outside the frame"))?;
+    Ok(stored)
+}
+
+/// Fills at least `plain[wanted]` from a stream.
+pub(super) fn decode(
+    compressor: BloscCompressor,
+    stored: &[u8],
+    plain: &mut [u8],
+    wanted: Range<usize>,
+    scratch: &mut Scratch,
+) -> Result<()> {
     let len = plain.len();
     if stored.len() == len {
-        plain.copy_from_slice(stored);
-        return Ok(rest);
+        plain[wanted.clone()].copy_from_slice(&stored[wanted]);
+        return Ok(());
     }
     let sound = match compressor {
         BloscCompressor::BloscLz => blosclz::decompress(stored, plain) == Some(len),
         BloscCompressor::Lz4 | BloscCompressor::Lz4Hc => lz4::decompress(stored, plain),
         BloscCompressor::Snappy => snap::raw::Decoder::new().decompress(stored, plain) == Ok(len),
-        BloscCompressor::Zstd => scratch.zstd.decompress(stored, plain)? == Some(len),
+        BloscCompressor::Zstd => scratch.zstd.decompress(stored, plain, wanted)? == Some(len),
         BloscCompressor::Zlib => {
             let outcome = scratch.deflate.inflate(Framing::Zlib, stored, plain)?;
             matches!(outcome, Inflated::Done { written, .. } if written == len)
@@ -73,5 +88,5 @@ pub(super) fn decode<'a>(
     if !sound {
         return Err(corrupt("blosc", format_args!("a {} block is damaged", compressor.name())));
     }
-    Ok(rest)
+    Ok(())
 }

@@ -1,0 +1,124 @@
+//! One block of a frame: a shuffle, and then one stream or one for each plane.
+
+use std::ops::Range;
+
+use super::header::{Header, MAX_SPLITS};
+use super::{Blosc, stream};
+use crate::native::shuffle::{join, shuffle, unshuffle};
+use crate::native::simd::transpose_bits;
+use crate::{BloscShuffle, Result, Scratch};
+
+/// Appends the streams of `block`. `work` has the header's `work_len`.
+pub(super) fn encode(
+    codec: &Blosc,
+    header: &Header,
+    block: &[u8],
+    work: &mut [u8],
+    out: &mut Vec<u8>,
+    scratch: &mut Scratch,
+) -> Result<()> {
+    let shuffled = shuffle_block(header.shuffle_of(block.len()), header.type_size, block, work);
+    shuffled
+        .chunks(header.stream_len(block.len()))
+        .try_for_each(|plain| stream::encode(codec, plain, out, scratch))
+}
+
+/// Fills at least `block[wanted]` from the streams at the start of `streams`.
+pub(super) fn decode(
+    header: &Header,
+    mut streams: &[u8],
+    block: &mut [u8],
+    wanted: Range<usize>,
+    work: &mut [u8],
+    scratch: &mut Scratch,
+) -> Result<()> {
+    let (len, width, shuffle) = (block.len(), header.type_size, header.shuffle_of(block.len()));
+    let stream_len = header.stream_len(len);
+    if shuffle == BloscShuffle::Byte && stream_len < len {
+        return decode_planes(header, streams, block, wanted, work, scratch);
+    }
+    let (shuffled, wanted) = match shuffle {
+        BloscShuffle::None => (&mut *block, wanted),
+        _ => (&mut work[..len], 0..len),
+    };
+    for (number, plain) in shuffled.chunks_mut(stream_len).enumerate() {
+        let stored = stream::take(&mut streams)?;
+        if let Some(wanted) = part_of(&wanted, number * stream_len, stream_len) {
+            stream::decode(header.compressor, stored, plain, wanted, scratch)?;
+        }
+    }
+    match shuffle {
+        BloscShuffle::None => {}
+        BloscShuffle::Bit => {
+            let (rows, planes) = work[..2 * len].split_at_mut(len);
+            let whole = rearrange_planes(rows, planes, width, unshuffle);
+            transpose_bits(&mut planes[..whole]);
+            unshuffle(planes, block, width);
+        }
+        _ => unshuffle(&work[..len], block, width),
+    }
+    Ok(())
+}
+
+/// Where each stream is a plane, the wanted elements are one range of each, and a raw one needs no copy.
+fn decode_planes(
+    header: &Header,
+    mut streams: &[u8],
+    block: &mut [u8],
+    wanted: Range<usize>,
+    work: &mut [u8],
+    scratch: &mut Scratch,
+) -> Result<()> {
+    let width = header.type_size;
+    let (count, elements) = (block.len() / width, wanted.start / width..wanted.end.div_ceil(width));
+    let mut planes = [&[][..]; MAX_SPLITS];
+    for (plane, room) in planes[..width].iter_mut().zip(work.chunks_mut(count)) {
+        *plane = stream::take(&mut streams)?;
+        if plane.len() != count {
+            stream::decode(header.compressor, plane, room, elements.clone(), scratch)?;
+            *plane = room;
+        }
+        *plane = &plane[elements.clone()];
+    }
+    join(&planes[..width], &mut block[elements.start * width..elements.end * width]);
+    Ok(())
+}
+
+/// What `wanted` has of the `len` bytes at `start`, counted from there.
+pub(super) fn part_of(wanted: &Range<usize>, start: usize, len: usize) -> Option<Range<usize>> {
+    Some(wanted.start.saturating_sub(start)..wanted.end.saturating_sub(start).min(len))
+        .filter(|part| !part.is_empty())
+}
+
+fn shuffle_block<'a>(kind: BloscShuffle, width: usize, block: &'a [u8], work: &'a mut [u8]) -> &'a [u8] {
+    if kind == BloscShuffle::None {
+        return block;
+    }
+    let (planes, rest) = work.split_at_mut(block.len());
+    shuffle(block, planes, width);
+    if kind != BloscShuffle::Bit {
+        return planes;
+    }
+    // In each plane of bytes, every 8 bytes give one byte to each of the plane's 8 rows of bits.
+    let rows = &mut rest[..block.len()];
+    transpose_bits(&mut planes[..block.len() / width * width]);
+    rearrange_planes(planes, rows, width, shuffle);
+    rows
+}
+
+/// Applies `rearrange` in units of 8 bytes to each of `width` planes, and copies any bytes after
+/// them. Returns the length of the planes together.
+fn rearrange_planes(
+    input: &[u8],
+    out: &mut [u8],
+    width: usize,
+    rearrange: fn(&[u8], &mut [u8], usize),
+) -> usize {
+    let count = input.len() / width;
+    let whole = count * width;
+    for (from, to) in input[..whole].chunks(count).zip(out.chunks_mut(count)) {
+        rearrange(from, to, 8);
+    }
+    out[whole..].copy_from_slice(&input[whole..]);
+    whole
+}

@@ -1,0 +1,131 @@
+//! Huffman codes as zstd assigns them: the longest first, and by byte within a length.
+
+use super::Counts;
+use super::bits::BitWriter;
+use crate::native::simd::vectorised;
+
+pub(super) const MAX_BITS: usize = 11;
+/// So many codes fit into 56 bits.
+pub(super) const GROUP: usize = 5;
+
+/// The length of each byte's code, or 0 if it has none. The code is complete, so at least two have one.
+#[derive(Clone, PartialEq, Eq, Debug)]
+pub(super) struct Lengths(pub(super) [u8; 256]);
+
+impl Lengths {
+    /// `counts` has at least two different bytes, and a total under 2²⁴.
+    pub(super) fn fitting(counts: &Counts) -> Self {
+        // A rare byte takes a whole share of the code space anyway. Counting it so keeps the tree shallow.
+        let least = counts.total() >> MAX_BITS;
+        let (mut leaves, mut len) = ([0u32; 257], 0);
+        for (byte, &count) in counts.0.iter().enumerate() {
+            leaves[len] = count.max(least) << 8 | byte as u32;
+            len += usize::from(count > 0);
+        }
+        let leaves = &mut leaves[..len];
+        leaves.sort_unstable();
+
+        let mut lengths = [0; 256];
+        let mut rarest_first = leaves.iter();
+        for (bits, count) in codes_of_each_length(leaves).into_iter().enumerate().rev() {
+            rarest_first.by_ref().take(count).for_each(|leaf| lengths[*leaf as usize & 255] = bits as u8);
+        }
+        Self(lengths)
+    }
+
+    /// Calls `each` with a byte, its length, and its code followed by zeros up to [`MAX_BITS`].
+    #[inline(always)]
+    pub(super) fn for_each_code(&self, mut each: impl FnMut(u8, usize, usize)) {
+        let mut next = [0; 16];
+        self.0.iter().for_each(|&bits| next[usize::from(bits & 15)] += 1);
+        let mut start = 0;
+        for bits in (1..=MAX_BITS).rev() {
+            start += std::mem::replace(&mut next[bits], start) << (MAX_BITS - bits);
+        }
+        for (byte, &bits) in self.0.iter().enumerate().filter(|(_, bits)| **bits > 0) {
+            let bits = usize::from(bits & 15);
+            each(byte as u8, bits, next[bits]);
+            next[bits] += 1 << (MAX_BITS - bits);
+        }
+    }
+}
+
+/// Builds Huffman's tree over sorted leaves, and then makes it no deeper than [`MAX_BITS`].
+fn codes_of_each_length(leaves: &[u32]) -> [usize; MAX_BITS + 1] {
+    // Nodes are made in the order of their weights, so the lightest unused leaf and node are each at a front.
+    let (mut weights, mut parents) = ([u32::MAX; 256], [0u8; 256]);
+    let (mut leaf, mut node, nodes) = (0, 0, leaves.len() - 1);
+    for made in 0..nodes {
+        let mut lightest = || {
+            let (of_leaf, of_node) =
+                (leaves.get(leaf).map_or(u32::MAX, |leaf| leaf >> 8), weights[node & 255]);
+            // Overwritten until the node is really taken.
+            parents[node & 255] = made as u8;
+            leaf += usize::from(of_leaf <= of_node);
+            node += usize::from(of_leaf > of_node);
+            of_leaf.min(of_node)
+        };
+        weights[made] = lightest() + lightest();
+    }
+
+    let (mut depths, mut nodes_at) = ([0u8; 256], [0; 257]);
+    nodes_at[0] = 1;
+    for node in (0..nodes - 1).rev() {
+        depths[node] = depths[usize::from(parents[node])] + 1;
+        nodes_at[usize::from(depths[node])] += 1;
+    }
+    let mut codes = [0; MAX_BITS + 1];
+    (1..MAX_BITS).for_each(|bits| codes[bits] = 2 * nodes_at[bits - 1] - nodes_at[bits]);
+    codes[MAX_BITS] = leaves.len() - codes.iter().sum::<usize>();
+
+    // The deepest leaves were lifted, and overfill the code space. Each turn pairs one with a shorter code.
+    let used: usize = codes.iter().enumerate().map(|(bits, count)| count << (MAX_BITS - bits)).sum();
+    for _ in 1 << MAX_BITS..used {
+        let bits = codes[..MAX_BITS].iter().rposition(|&count| count > 0).expect("256 codes leave room");
+        codes[bits] -= 1;
+        codes[bits + 1] += 2;
+        codes[MAX_BITS] -= 1;
+    }
+    codes
+}
+
+pub(super) struct Encoder {
+    codes: [u64; 256],
+    lengths: [u32; 256],
+}
+
+impl Encoder {
+    pub(super) fn new(lengths: &Lengths) -> Self {
+        let mut codes = [0; 256];
+        lengths.for_each_code(|byte, bits, code| codes[usize::from(byte)] = code as u64 >> (MAX_BITS - bits));
+        Self { codes, lengths: lengths.0.map(u32::from) }
+    }
+
+    /// Writes one stream, and returns its length. Every byte of `input` has a code.
+    pub(super) fn encode(&self, input: &[u8], out: &mut [u8]) -> usize {
+        vectorised(
+            #[inline(always)]
+            || {
+                let mut writer = BitWriter::new(out);
+                let (first, groups) = input.as_rchunks::<{ 2 * GROUP }>();
+                for groups in groups.iter().rev() {
+                    self.put(&groups[GROUP..], &mut writer);
+                    self.put(&groups[..GROUP], &mut writer);
+                }
+                first.rchunks(GROUP).for_each(|group| self.put(group, &mut writer));
+                writer.finish_marked()
+            },
+        )
+    }
+
+    /// Joining a group first leaves only one step of each five waiting for the stream's position.
+    #[inline(always)]
+    fn put(&self, group: &[u8], writer: &mut BitWriter<'_>) {
+        let (mut joined, mut len) = (0, 0);
+        for &byte in group {
+            let bits = self.lengths[usize::from(byte)];
+            (joined, len) = (joined << bits | self.codes[usize::from(byte)], len + bits);
+        }
+        writer.put(joined, len);
+    }
+}

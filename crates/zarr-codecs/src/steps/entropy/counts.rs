@@ -1,0 +1,94 @@
+//! How often each byte occurs, and what that says about the cost of coding.
+
+use crate::native::simd::vectorised;
+
+#[derive(Clone)]
+pub(crate) struct Counts(pub(super) [u32; 256]);
+
+impl Counts {
+    pub(super) fn of(bytes: &[u8]) -> Self {
+        let (words, rest) = bytes.as_chunks();
+        let mut counts = Self::of_words(words.iter());
+        rest.iter().for_each(|&byte| counts.0[usize::from(byte)] += 1);
+        counts
+    }
+
+    pub(crate) fn of_words<'a>(words: impl Iterator<Item = &'a [u8; 8]>) -> Self {
+        // Equal neighbours would wait for each other in one table. The padding keeps the tables' entries for a
+        // byte from sharing the low bits of their addresses.
+        let mut tables = [[0u32; 256 + 8]; 8];
+        let mut sums = [0; 256];
+        vectorised(
+            #[inline(always)]
+            || {
+                for word in words {
+                    for (table, &byte) in tables.iter_mut().zip(word) {
+                        table[usize::from(byte)] += 1;
+                    }
+                }
+                for table in &tables {
+                    sums.iter_mut().zip(table).for_each(|(sum, count)| *sum += count);
+                }
+            },
+        );
+        Self(sums)
+    }
+
+    pub(super) fn plus(&self, other: &Self) -> Self {
+        Self(std::array::from_fn(|byte| self.0[byte] + other.0[byte]))
+    }
+
+    pub(super) fn total(&self) -> u32 {
+        self.0.iter().sum()
+    }
+
+    /// How many different bytes occur.
+    pub(crate) fn distinct(&self) -> u32 {
+        self.0.iter().map(|&count| u32::from(count > 0)).sum()
+    }
+
+    /// About what each byte costs in a Huffman code, in bits. One that was not seen counts as seen once.
+    #[inline(always)]
+    pub(crate) fn costs(&self) -> [f32; 256] {
+        let whole = log2(self.total());
+        let mut costs = [0.0; 256];
+        for (cost, &count) in costs.iter_mut().zip(&self.0) {
+            *cost = (whole - log2(count.max(1))).max(1.0);
+        }
+        costs
+    }
+
+    /// About what all the bytes cost in a Huffman code.
+    pub(crate) fn bits(&self) -> f32 {
+        let mut sums = [0.0; 8];
+        vectorised(
+            #[inline(always)]
+            || {
+                for (costs, counts) in self.costs().as_chunks::<8>().0.iter().zip(self.0.as_chunks::<8>().0) {
+                    (0..8).for_each(|lane| sums[lane] += costs[lane] * counts[lane] as i32 as f32);
+                }
+            },
+        );
+        sums.iter().sum()
+    }
+}
+
+/// Within 0.002, by arithmetic that gives the same bits everywhere, as the platform's logarithm need not.
+#[inline(always)]
+fn log2(number: u32) -> f32 {
+    let bits = (number as i32 as f32).to_bits();
+    let fraction = f32::from_bits(bits & 0x007F_FFFF | 0x3F80_0000) - 1.0;
+    ((bits >> 23) as i32 - 127) as f32 + fraction * (1.422_87 + fraction * (-0.582_09 + fraction * 0.159_22))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn logarithms_are_close() {
+        for number in (1..5000).chain([1 << 20, 3 << 20]) {
+            assert!((log2(number) - (number as f32).log2()).abs() < 0.002, "{number}");
+        }
+    }
+}

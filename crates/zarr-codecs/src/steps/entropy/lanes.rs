@@ -1,0 +1,194 @@
+//! Decoding Huffman streams, eight at a time.
+//!
+//! A code cannot be looked up before the one ahead of it, which takes about seven cycles. The four streams of one
+//! block leave half of a core idle, so two blocks are decoded side by side, each in a slot with its own table.
+
+use std::ops::Range;
+
+use super::bits::{bits_at, end_mark};
+use super::code::{GROUP, MAX_BITS};
+use super::weights;
+use crate::native::simd::vectorised;
+
+/// The groups of codes that each stream gives between two copies to the output.
+const ROUNDS: usize = 64;
+
+/// By the next bits of a stream: the byte in the upper half, and the length of its code in the lower.
+type Table = [u16; 1 << MAX_BITS];
+/// Entries as they are looked up. At fixed distances from each other, the streams need no pointers of their own.
+type Tile = [[u16; GROUP]; ROUNDS];
+
+#[repr(align(64))]
+pub(super) struct Tables {
+    tables: [Table; 2],
+    tiles: [Tile; 8],
+}
+
+impl Default for Tables {
+    fn default() -> Self {
+        Self { tables: [[0; _]; _], tiles: [[[0; _]; _]; _] }
+    }
+}
+
+/// The coded part of a block.
+pub(super) struct Literals<'a> {
+    pub(super) code: &'a [u8],
+    /// Where in the frame each stream begins, and where the last one ends. They do not fall.
+    pub(super) bounds: [usize; 5],
+}
+
+#[derive(Default)]
+struct Stream {
+    /// The bits of the frame that are still to be read, from the top down.
+    bits: Range<usize>,
+    /// What is still to be written.
+    out: Range<usize>,
+}
+
+pub(super) struct Lanes<'a> {
+    frame: &'a [u8],
+    memory: &'a mut Tables,
+    /// The description of the code in each table.
+    codes: [&'a [u8]; 2],
+    slots: [Option<[Stream; 4]>; 2],
+}
+
+impl<'a> Lanes<'a> {
+    pub(super) fn new(frame: &'a [u8], memory: &'a mut Tables) -> Self {
+        Self { frame, memory, codes: [&[]; 2], slots: [None, None] }
+    }
+
+    /// Takes on a block for `out[place]`, and works until a slot is free again. `None` if a stream is damaged.
+    pub(super) fn add(&mut self, literals: &Literals<'a>, place: Range<usize>, out: &mut [u8]) -> Option<()> {
+        let slot = usize::from(self.slots[0].is_some());
+        self.load(slot, literals.code)?;
+        let (quarter, mut streams) = (place.len().div_ceil(4), <[Stream; 4]>::default());
+        for (number, stream) in streams.iter_mut().enumerate() {
+            let (start, end) = (literals.bounds[number], literals.bounds[number + 1]);
+            stream.bits = 8 * start..8 * start + end_mark(&self.frame[start..end])?;
+            stream.out = place.start + number * quarter..place.end.min(place.start + (number + 1) * quarter);
+        }
+        self.slots[slot] = Some(streams);
+        if let [Some([a, b, c, d]), Some([e, f, g, h])] = &mut self.slots {
+            let Tables { tables, tiles } = self.memory;
+            decode_groups(self.frame, tables, tiles, [a, b, c, d, e, f, g, h], out)?;
+            for slot in 0..2 {
+                if self.slots[slot].as_ref().is_some_and(|streams| streams[3].out.len() < GROUP) {
+                    self.drain(slot, out)?;
+                }
+            }
+        }
+        Some(())
+    }
+
+    pub(super) fn finish(mut self, out: &mut [u8]) -> Option<()> {
+        (0..2).try_for_each(|slot| self.drain(slot, out))
+    }
+
+    fn load(&mut self, slot: usize, code: &'a [u8]) -> Option<()> {
+        let [first, second] = &mut self.memory.tables;
+        let (table, other) = if slot == 0 { (first, second) } else { (second, first) };
+        if self.codes[slot] == code {
+            return Some(());
+        } else if self.codes[1 - slot] == code {
+            *table = *other;
+        } else {
+            weights::read(code)?.for_each_code(|byte, bits, start| {
+                table[start..start + (1 << (MAX_BITS - bits))].fill(u16::from(byte) << 8 | bits as u16);
+            });
+        }
+        self.codes[slot] = code;
+        Some(())
+    }
+
+    /// Decodes what is left of a slot's block, and checks that each stream ends with its last byte.
+    fn drain(&mut self, slot: usize, out: &mut [u8]) -> Option<()> {
+        let Some(mut streams) = self.slots[slot].take() else { return Some(()) };
+        let Tables { tables, tiles } = self.memory;
+        decode_groups(self.frame, std::array::from_ref(&tables[slot]), tiles, streams.each_mut(), out)?;
+        for Stream { mut bits, out: place } in streams {
+            for byte in &mut out[place] {
+                let entry =
+                    tables[slot][bits_at(self.frame, bits.end.checked_sub(MAX_BITS)?, MAX_BITS as u32)];
+                *byte = (entry >> 8) as u8;
+                bits.end -= usize::from(entry & 0xFF);
+            }
+            if bits.start != bits.end {
+                return None;
+            }
+        }
+        Some(())
+    }
+}
+
+/// Advances all streams by whole groups, until one has less than that to give. Each four share a table.
+///
+/// A damaged stream runs into the bytes before it, which is found at its end.
+fn decode_groups<const STREAMS: usize, const TABLES: usize>(
+    frame: &[u8],
+    tables: &[Table; TABLES],
+    tiles: &mut [Tile; 8],
+    streams: [&mut Stream; STREAMS],
+    out: &mut [u8],
+) -> Option<()> {
+    let mut left = streams.iter().map(|stream| stream.out.len() / GROUP).min()?;
+    let mut ends = streams.each_ref().map(|stream| stream.bits.end);
+    let mut done = 0;
+    while left > 0 {
+        let rounds = left.min(ROUNDS);
+        vectorised(
+            #[inline(always)]
+            || fill_tiles(frame, tables, tiles, &mut ends, rounds),
+        )?;
+        vectorised(
+            #[inline(always)]
+            || {
+                for (stream, tile) in streams.iter().zip(&*tiles) {
+                    let out = &mut out[stream.out.start + done..][..rounds * GROUP];
+                    out.iter_mut()
+                        .zip(tile.as_flattened())
+                        .for_each(|(byte, entry)| *byte = (entry >> 8) as u8);
+                }
+            },
+        );
+        (left, done) = (left - rounds, done + rounds * GROUP);
+    }
+    for (stream, end) in streams.into_iter().zip(ends) {
+        (stream.bits.end, stream.out.start) = (end, stream.out.start + done);
+    }
+    Some(())
+}
+
+#[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "the loops are to be unrolled, in this order")]
+fn fill_tiles<const STREAMS: usize, const TABLES: usize>(
+    frame: &[u8],
+    tables: &[Table; TABLES],
+    tiles: &mut [Tile; 8],
+    ends: &mut [usize; STREAMS],
+    rounds: usize,
+) -> Option<()> {
+    let last_word = frame.len().checked_sub(8)?;
+    for round in 0..rounds.min(ROUNDS) {
+        let mut words = [0u64; STREAMS];
+        for lane in 0..STREAMS {
+            // At least 56 unread bits at the top, and below them a 1 that counts how far they have been shifted.
+            let at = (ends[lane] / 8).wrapping_sub(7);
+            if at > last_word {
+                return None;
+            }
+            words[lane] = (u64::from_le_bytes(*frame[at..].first_chunk()?) << (8 - ends[lane] % 8)) | 1;
+        }
+        for step in 0..GROUP {
+            for lane in 0..STREAMS {
+                let entry = tables[lane / 4][(words[lane] >> (64 - MAX_BITS)) as usize];
+                tiles[lane][round][step] = entry;
+                words[lane] = words[lane].wrapping_shl(entry.into());
+            }
+        }
+        for lane in 0..STREAMS {
+            ends[lane] = ends[lane].wrapping_sub(words[lane].trailing_zeros() as usize);
+        }
+    }
+    Some(())
+}
