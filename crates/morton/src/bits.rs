@@ -78,8 +78,8 @@ fn deposit(mut value: u64, mut mask: u64) -> u64 {
 /// Gathers the bits of `code` under `mask` into the low bits of the result.
 fn extract(code: u64, mut mask: u64) -> u64 {
     let mut value = 0;
-    for place in 0..mask.count_ones() {
-        value |= (code >> mask.trailing_zeros() & 1) << place;
+    for position in 0..mask.count_ones() {
+        value |= (code >> mask.trailing_zeros() & 1) << position;
         mask &= mask - 1;
     }
     value

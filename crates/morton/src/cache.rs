@@ -1,4 +1,6 @@
 //! The process's shared tables.
+//!
+//! The cache is bounded in tables and bytes, and a forked child never needs its parent's lock.
 
 use std::sync::{Arc, Mutex, PoisonError};
 

@@ -1,9 +1,11 @@
 //! A grid, and the codes of its cells.
+//!
+//! The masks of the axes are disjoint and fill the low bits of a code, so that each cell has exactly one.
 
 use smallvec::{SmallVec, smallvec};
 
 use crate::coords::PerAxis;
-use crate::{Coords, Error, Iter, Result, bits};
+use crate::{Coords, Error, Result, bits};
 
 /// A grid of any rank, with the layout of its Morton codes.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -43,9 +45,9 @@ impl Grid {
         if grid.bits.len() > u64::BITS as usize {
             return Err(too_large());
         }
-        for (place, bit) in grid.bits.iter().enumerate() {
-            grid.masks[bit.axis] |= 1 << place;
-            grid.corner |= u64::from((shape[bit.axis] - 1) & bit.weight != 0) << place;
+        for (position, bit) in grid.bits.iter().enumerate() {
+            grid.masks[bit.axis] |= 1 << position;
+            grid.corner |= u64::from((shape[bit.axis] - 1) & bit.weight != 0) << position;
         }
         Ok(grid)
     }
@@ -105,11 +107,6 @@ impl Grid {
         Ok(())
     }
 
-    /// The cells in Morton order, without a table.
-    pub fn iter(&self) -> Iter<'_> {
-        Iter::new(self)
-    }
-
     pub(crate) fn bits(&self) -> &[Bit] {
         &self.bits
     }
@@ -122,9 +119,9 @@ impl Grid {
         self.corner
     }
 
-    /// The bits of a code that belong to the same axis as the bit at `place`.
-    pub(crate) fn axis_mask(&self, place: usize) -> u64 {
-        self.masks[self.bits[place].axis]
+    /// The bits of a code that belong to the same axis as the bit at `position`.
+    pub(crate) fn axis_mask(&self, position: usize) -> u64 {
+        self.masks[self.bits[position].axis]
     }
 
     /// Whether `code` is inside the grid on the axis that owns `mask`.
@@ -147,13 +144,4 @@ fn code_bits(shape: &[usize]) -> Vec<Bit> {
         (0..shape.len()).filter(move |&axis| weight < shape[axis]).map(move |axis| Bit { axis, weight })
     };
     weights.flat_map(round).collect()
-}
-
-impl<'a> IntoIterator for &'a Grid {
-    type Item = Coords;
-    type IntoIter = Iter<'a>;
-
-    fn into_iter(self) -> Iter<'a> {
-        self.iter()
-    }
 }

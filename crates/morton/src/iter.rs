@@ -1,4 +1,6 @@
 //! Walks a grid in Morton order without a table.
+//!
+//! The code and the coordinates always name the same cell, and no step visits a code outside the grid.
 
 use std::iter::FusedIterator;
 
@@ -16,22 +18,34 @@ pub struct Iter<'a> {
     left: usize,
 }
 
-impl<'a> Iter<'a> {
-    pub(crate) fn new(grid: &'a Grid) -> Self {
-        Self { grid, code: 0, coords: smallvec![0; grid.shape().len()], left: grid.len() }
+impl Grid {
+    /// The cells in Morton order, without a table.
+    pub fn iter(&self) -> Iter<'_> {
+        Iter { grid: self, code: 0, coords: smallvec![0; self.shape().len()], left: self.len() }
     }
+}
 
+impl<'a> IntoIterator for &'a Grid {
+    type Item = Coords;
+    type IntoIter = Iter<'a>;
+
+    fn into_iter(self) -> Iter<'a> {
+        self.iter()
+    }
+}
+
+impl Iter<'_> {
     /// Adds one to the code, carrying past any bit that would leave the grid. That skips a whole block of
     /// codes outside the grid in one step.
     fn advance(&mut self) {
-        for (place, bit) in self.grid.bits().iter().enumerate() {
-            let raised = self.code | 1 << place;
-            if raised != self.code && self.grid.fits(raised, self.grid.axis_mask(place)) {
+        for (position, bit) in self.grid.bits().iter().enumerate() {
+            let raised = self.code | 1 << position;
+            if raised != self.code && self.grid.fits(raised, self.grid.axis_mask(position)) {
                 self.code = raised;
                 self.coords[bit.axis] |= bit.weight;
                 return;
             }
-            self.code &= !(1 << place);
+            self.code &= !(1 << position);
             self.coords[bit.axis] &= !bit.weight;
         }
     }

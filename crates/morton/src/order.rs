@@ -1,4 +1,4 @@
-//! Lists a grid's cells in Morton order, by copying its own blocks.
+//! Lists the cells of a slice in Morton order, by copying its own blocks.
 //!
 //! A grid has few distinct blocks, however ragged it is, so nearly all of the list is written by vectorised
 //! copies and no code outside the grid is ever visited.
@@ -6,20 +6,38 @@
 use std::collections::BTreeMap;
 use std::ops::{Add, Range, Sub};
 
+use ndslice::Slice;
+
 use crate::grid::Bit;
 use crate::{Error, Grid, Result};
 
-/// A number for each cell, in Morton order: the sum of `step` over the bits that are set in the cell's code.
-pub(crate) fn order<T>(grid: &Grid, step: impl Fn(&Bit) -> T) -> Result<Vec<T>>
+/// The locations of a slice's cells, in the Morton order of their coordinates in the slice.
+///
+/// ```
+/// // Every other column of the last two rows of a 3 x 6 buffer
+/// let view = ndslice::Slice::row_major(&[3, 6])?.select(0, 1..3, 1)?.select(1, 0..6, 2)?;
+/// assert_eq!(morton::locations(&view)?, [6, 12, 8, 14, 10, 16]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// Fails if the codes need more than 64 bits, or there is no memory for the list.
+pub fn locations(slice: &Slice) -> Result<Vec<usize>> {
+    order(&Grid::new(slice.sizes())?, slice, |location| location)
+}
+
+/// The locations of `slice`, whose sizes are those of `grid`, in Morton order. `narrow` must keep the value of
+/// each. A bit of a code stands for the same distance wherever it is set, which is all that the copying needs.
+pub(crate) fn order<T>(grid: &Grid, slice: &Slice, narrow: impl Fn(usize) -> T) -> Result<Vec<T>>
 where
-    T: Copy + Default + Add<Output = T> + Sub<Output = T>,
+    T: Copy + Add<Output = T> + Sub<Output = T>,
 {
+    let step = |bit: &Bit| narrow(slice.strides()[bit.axis] * bit.weight);
     let steps = grid.bits().iter().map(step).collect();
     let mut builder = Builder { grid, steps, cells: Vec::new(), built: BTreeMap::new() };
     builder.cells.try_reserve_exact(grid.len()).map_err(|_| Error::OutOfMemory(grid.len()))?;
     if !grid.is_empty() {
         let ragged = grid.masks().iter().filter(|&mask| mask & !grid.corner() != 0);
-        builder.push(Block { bits: grid.bits().len(), cut: ragged.sum() }, T::default());
+        builder.push(Block { bits: grid.bits().len(), cut: ragged.sum() }, narrow(slice.offset()));
     }
     Ok(builder.cells)
 }
@@ -59,15 +77,15 @@ impl<T: Copy + Add<Output = T> + Sub<Output = T>> Builder<'_, T> {
 
     /// Splits a block on its highest bit. The upper half may lie wholly outside the grid.
     fn push_halves(&mut self, Block { bits, cut }: Block, first: T) {
-        let place = bits - 1;
-        let (mask, corner) = (self.grid.axis_mask(place), self.grid.corner());
-        let whole = Block { bits: place, cut: cut & !mask };
-        let edge_is_inside = mask & !corner & ((1 << place) - 1) != 0;
-        let last = if edge_is_inside { Block { bits: place, cut } } else { whole };
-        if cut & mask != 0 && corner >> place & 1 == 0 {
+        let position = bits - 1;
+        let (mask, corner) = (self.grid.axis_mask(position), self.grid.corner());
+        let whole = Block { bits: position, cut: cut & !mask };
+        let edge_is_inside = mask & !corner & ((1 << position) - 1) != 0;
+        let last = if edge_is_inside { Block { bits: position, cut } } else { whole };
+        if cut & mask != 0 && corner >> position & 1 == 0 {
             return self.push(last, first);
         }
         self.push(whole, first);
-        self.push(last, first + self.steps[place]);
+        self.push(last, first + self.steps[position]);
     }
 }

@@ -1,13 +1,19 @@
 //! Scattering very many chunks of a few elements each.
+//!
+//! Where all chunks have one shape, a piece's offsets are a sum of one term a factor, so they are found by addition.
+//! That is true of no other split, and nothing that a callback returns has a bearing on them.
 #![allow(unsafe_code)]
 
 use crate::kernel::{self, Dims, Side};
+use crate::offsets::{ChunkLayout, Offsets, factor_strides};
 use crate::plan::Positions;
-use crate::route::{Chunk, Route, factor_strides};
 use crate::view::Raw;
-use crate::{Split, ViewMut};
+use crate::{Cuts, Split, ViewMut, memory};
 
-/// A piece's cell number, and where its route starts. On a regular grid these are sums of one term
+/// The walk recurses once a factor.
+const MAX_FACTORS: usize = 64;
+
+/// A piece's cell number, and where it starts in its chunk and in the view. On a regular grid these are sums of one term
 /// a factor.
 #[derive(Clone, Copy)]
 struct Start {
@@ -49,38 +55,58 @@ impl Split<'_> {
         weigh: impl Fn(usize, u64) -> usize,
         mut chunk_of: impl FnMut(usize) -> Result<&'c [u8], E>,
     ) -> Result<(), E> {
-        let stepped =
-            self.plan.factors.iter().all(|factor| matches!(factor.positions, Positions::Stepped(_)));
-        if self.is_empty()
-            || self.bounds.is_empty()
-            || !stepped
-            || self.grid.iter().any(|c| c.edge().is_none())
-        {
+        let Some((mut walk, first, legs)) = self.walk(order, &to.raw, &weigh) else {
             let mut numbers = 0..;
             return self.try_for_each_number(weigh, |cell| {
                 self.piece(numbers.next().unwrap_or(0)).scatter(chunk_of(cell)?, order, to);
                 Ok(())
             });
+        };
+        walk.descend(&legs, first, &mut chunk_of)
+    }
+
+    /// Whether the factors are ranges, and all chunks have one shape.
+    fn is_uniform(&self) -> bool {
+        let has_its_edge = |(cuts, cell): (&Cuts, u64)| {
+            let bounds = cuts.bounds(cell);
+            cuts.edge() == Some(bounds.end - bounds.start)
+        };
+        // Even a regular grid has a short cell, where positions end.
+        self.plan.factors.iter().all(|factor| matches!(factor.positions, Positions::Stepped(_)))
+            && self.grid.iter().zip(self.piece(self.len() - 1).cell()).all(has_its_edge)
+    }
+
+    /// The loops of the first piece, its start, and each factor's legs. `None` if pieces must go one by one.
+    fn walk<'v>(
+        &self,
+        order: &[usize],
+        view: &'v Raw,
+        weigh: &impl Fn(usize, u64) -> usize,
+    ) -> Option<(Walk<'v>, Start, Vec<Vec<Leg>>)> {
+        let suits = !self.is_empty() && view.item_size > 0 && (1..=MAX_FACTORS).contains(&self.bounds.len());
+        if !suits || !self.is_uniform() {
+            return None;
         }
-        let view = &to.raw;
         let strides = factor_strides(self.plan, view);
         let locate = |number: usize| {
             let piece = self.piece(number);
-            let chunk = Chunk::new(&piece, order, view.item_size);
-            let Route { start: (in_chunk, in_view), dims, .. } = Route::new(&piece, &chunk, &strides);
+            let chunk = ChunkLayout::in_memory(&piece, order, view.item_size);
+            let Offsets { start: (in_chunk, in_view), dims, .. } = Offsets::new(&piece, &chunk, &strides);
             let weights =
-                piece.parts.iter().enumerate().map(|(factor, &part)| self.weight(factor, part, &weigh));
-            (Start { number: weights.sum(), in_chunk: in_chunk as isize, in_view }, dims, chunk.bytes)
+                piece.parts.iter().enumerate().map(|(factor, &part)| self.weight(factor, part, weigh));
+            let number = weights.fold(0, usize::wrapping_add);
+            (Start { number, in_chunk: in_chunk as isize, in_view }, dims, chunk.bytes)
         };
         let (first, dims, chunk_bytes) = locate(0);
         let mut apart = self.len();
         let legs = (0..self.bounds.len()).map(|factor| {
             apart /= self.parts(factor);
             let pieces = (0..self.parts(factor)).map(|part| locate(part * apart));
-            pieces.map(|(start, dims, _)| (start.shifted(first, -1), dims[factor].count)).collect()
+            memory::collect(pieces.map(|(start, dims, _)| (start.shifted(first, -1), dims[factor].count)))
+                .ok()
         });
-        let legs: Vec<Vec<Leg>> = legs.collect();
-        Walk { view, chunk_bytes, dims, simple: Dims::new(), run: None }.descend(&legs, first, &mut chunk_of)
+        let legs = legs.collect::<Option<_>>()?;
+        Some((Walk { view, chunk_bytes, dims, simple: Dims::new(), run: None }, first, legs))
     }
 }
 
@@ -132,7 +158,7 @@ impl Walk<'_> {
             let at = start.shifted(leg.0, 1);
             let chunk = chunk_of(at.number)?;
             assert!(chunk.len() == chunk_bytes, "a chunk has the wrong size");
-            // SAFETY: the offsets and loops are those of this piece's route, which stays inside a chunk of
+            // SAFETY: the offsets and loops are those of this piece, which stays inside a chunk of
             // this size and inside the view, and the view is exclusive.
             unsafe { kernel::copy(chunk.as_ptr().offset(at.in_chunk), first.offset(at.in_view), run, dims) };
         }

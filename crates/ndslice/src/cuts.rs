@@ -1,3 +1,8 @@
+//! The cells of a grid along one axis.
+//!
+//! Every position below `u64::MAX` lies in the bounds of its cell. Bounds stop there, so the very last cell may be
+//! shorter than its edge length.
+
 use std::ops::Range;
 
 use smallvec::SmallVec;

@@ -1,3 +1,5 @@
+//! What selections and views refuse.
+
 /// Why a selection or a view was refused.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]

@@ -1,4 +1,7 @@
 //! The strided copy: nested loops over runs of bytes.
+//!
+//! Nothing here checks bounds. Callers give loops over elements of at least one byte that lie in memory, so no
+//! product of counts can overflow.
 #![allow(unsafe_code)]
 
 use std::ptr::copy_nonoverlapping;

@@ -1,9 +1,11 @@
 //! A selection resolved on a shape.
+//!
+//! Each axis of the array belongs to exactly one factor, and every position lies inside the shape.
 
 use std::ops::Range;
 
+use crate::PerAxis;
 use crate::points::Points;
-use crate::{Cuts, PerAxis, Result, Split};
 
 /// A [`Selection`](crate::Selection) resolved on an array's shape: a product of factors, whose
 /// size is their sum.
@@ -48,7 +50,7 @@ impl Factor {
     fn len(&self) -> u64 {
         match &self.positions {
             Positions::Stepped(stepped) => stepped.count,
-            Positions::Points(points) => points.places.len() as u64,
+            Positions::Points(points) => points.ordinals.len() as u64,
         }
     }
 
@@ -90,19 +92,4 @@ impl Plan {
 pub struct Block<'a> {
     pub(crate) plan: &'a Plan,
     pub(crate) spans: PerAxis<Range<u64>>,
-}
-
-impl<'a> Block<'a> {
-    /// Splits the block over the cells of `grid`, in time and memory that follow the sum of the
-    /// touched cells along each factor.
-    ///
-    /// Each element of the result belongs to exactly one piece. Each cell has at most one piece
-    /// if `grid` is the first that the plan was made for, or this block is a piece of the grid
-    /// before it.
-    ///
-    /// # Errors
-    /// If the grid has another rank than the array, or the pieces are too many.
-    pub fn split(&self, grid: &'a [Cuts]) -> Result<Split<'a>> {
-        Split::new(self, grid)
-    }
 }

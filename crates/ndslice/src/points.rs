@@ -1,5 +1,8 @@
 //! Lists and points, sorted so that those of one cell lie together.
+//!
+//! Equal points keep their order, so that the last of them is copied last.
 
+use crate::memory::{collect, reserve};
 use crate::{Cuts, Error, PerAxis, Result};
 
 #[derive(Debug)]
@@ -8,12 +11,11 @@ pub(crate) struct Points {
     /// For each of `axes`, the coordinates in sorted order.
     pub(crate) coords: Vec<Vec<u64>>,
     /// Where each sorted point lies along the result's axis.
-    pub(crate) places: Vec<usize>,
+    pub(crate) ordinals: Vec<usize>,
 }
 
 impl Points {
-    /// Sorts by cell of each grid in turn. The sort is stable, so the last of equal points is
-    /// copied last.
+    /// Sorts by cell of each grid in turn.
     pub(crate) fn sorted(
         axes: &[usize],
         given: &[Vec<i64>],
@@ -32,8 +34,7 @@ impl Points {
 
         // Cell numbers are the digits of a sort key, packed from the least significant one up.
         // When a key is full, the points are sorted by it and the next one begins.
-        let mut keyed: Vec<(u64, usize)> = reserve(count)?;
-        keyed.extend((0..count).map(|place| (0, place)));
+        let mut keyed: Vec<Keyed> = collect((0..count).map(|ordinal| (0, ordinal)))?;
         let mut used = 0;
         for grid in grids.iter().rev() {
             for (&axis, column) in axes.iter().zip(&coords).rev() {
@@ -43,30 +44,54 @@ impl Points {
                     continue;
                 }
                 if used + bits > u64::BITS {
-                    keyed.sort_by_key(|&(key, _)| key);
+                    sort(&mut keyed, used)?;
                     keyed.iter_mut().for_each(|(key, _)| *key = 0);
                     used = 0;
                 }
-                keyed.iter_mut().for_each(|(key, place)| *key |= cuts.cell(column[*place]) << used);
+                keyed.iter_mut().for_each(|(key, ordinal)| *key |= cuts.cell(column[*ordinal]) << used);
                 used += bits;
             }
         }
-        keyed.sort_by_key(|&(key, _)| key);
+        sort(&mut keyed, used)?;
 
-        let places: Vec<usize> = keyed.into_iter().map(|(_, place)| place).collect();
+        let ordinals = collect(keyed.into_iter().map(|(_, ordinal)| ordinal))?;
         for column in &mut coords {
-            let mut sorted = reserve(count)?;
-            sorted.extend(places.iter().map(|&place| column[place]));
-            *column = sorted;
+            *column = collect(ordinals.iter().map(|&ordinal| column[ordinal]))?;
         }
-        Ok(Self { axes: axes.into(), coords, places })
+        Ok(Self { axes: axes.into(), coords, ordinals })
     }
 }
 
-fn reserve<T>(count: usize) -> Result<Vec<T>> {
-    let mut items = Vec::new();
-    items.try_reserve_exact(count).map_err(|_| Error::TooLarge)?;
-    Ok(items)
+/// A sort key, and the ordinal of its point.
+type Keyed = (u64, usize);
+
+/// A stable sort by keys of `bits` bits. The standard one aborts if it cannot get its scratch memory, so it
+/// takes only short lists; the rest are sorted a byte of the key at a time.
+fn sort(keyed: &mut Vec<Keyed>, bits: u32) -> Result<()> {
+    const SHORT: usize = 256;
+    if keyed.len() <= SHORT {
+        keyed.sort_by_key(|&(key, _)| key);
+    }
+    if keyed.is_sorted_by_key(|&(key, _)| key) {
+        return Ok(());
+    }
+    let mut sorted = collect(keyed.iter().copied())?;
+    for shift in (0..bits).step_by(8) {
+        let digit = |key: u64| usize::from((key >> shift) as u8);
+        let mut next = [0; 256];
+        keyed.iter().for_each(|&(key, _)| next[digit(key)] += 1);
+        if next.contains(&keyed.len()) {
+            continue;
+        }
+        next.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
+        for &point in keyed.iter() {
+            let at = &mut next[digit(point.0)];
+            sorted[*at] = point;
+            *at += 1;
+        }
+        std::mem::swap(keyed, &mut sorted);
+    }
+    Ok(())
 }
 
 /// The position that `index` means on an axis of `length`.

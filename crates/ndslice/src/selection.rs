@@ -1,12 +1,16 @@
 //! Selections as callers write them, and their meaning on a given shape.
+//!
+//! Building and cloning one never fails: whatever is wrong with it, a lack of memory included, is reported once it
+//! meets a shape.
 
 use std::ops::{Bound, Range, RangeBounds, RangeFull};
+use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
 
 use crate::plan::{Factor, Plan, Positions, Stepped};
 use crate::points::{Points, position};
-use crate::{Cuts, Error, PerAxis, Result};
+use crate::{Cuts, Error, PerAxis, Result, memory};
 
 /// Which elements of an array are meant, and in what shape.
 ///
@@ -33,8 +37,10 @@ enum Pick {
     Index(i64),
     Range(u64, Option<u64>),
     Slice(Option<i64>, Option<i64>, i64),
-    List(Vec<i64>),
-    Scattered(Box<Scattered>),
+    List(Arc<Vec<i64>>),
+    Scattered(Arc<Scattered>),
+    /// A list or a mask for which there was no memory.
+    TooLarge,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -82,18 +88,20 @@ impl Selection {
 
     /// Positions of the next axis, in any order and with repeats.
     pub fn list(self, indices: impl IntoIterator<Item = i64>) -> Self {
-        self.with(Pick::List(indices.into_iter().collect()))
+        self.with(memory::collect(indices).map_or(Pick::TooLarge, |indices| Pick::List(Arc::new(indices))))
     }
 
     /// Points over `axes`, with one vector of coordinates for each. They make one axis of the result.
     pub fn points(self, axes: &[usize], coords: Vec<Vec<i64>>) -> Self {
-        self.with(Pick::Scattered(Box::new(Scattered { axes: axes.to_vec(), coords, mask: None })))
+        self.with(Pick::Scattered(Arc::new(Scattered { axes: axes.to_vec(), coords, mask: None })))
     }
 
     /// The points over `axes` where `mask`, of that `shape` and in C order, is true.
     pub fn mask(self, axes: &[usize], shape: &[u64], mask: &[bool]) -> Self {
         let count = mask.iter().filter(|&&set| set).count();
-        let mut coords: Vec<_> = shape.iter().map(|_| Vec::with_capacity(count)).collect();
+        let Ok(mut coords) = shape.iter().map(|_| memory::reserve(count)).collect::<Result<Vec<_>>>() else {
+            return self.with(Pick::TooLarge);
+        };
         for (number, _) in mask.iter().enumerate().filter(|&(_, &set)| set) {
             let mut rest = number as u64;
             for (column, &length) in coords.iter_mut().zip(shape).rev() {
@@ -102,7 +110,7 @@ impl Selection {
             }
         }
         let mask = Some((shape.to_vec(), mask.len()));
-        self.with(Pick::Scattered(Box::new(Scattered { axes: axes.to_vec(), coords, mask })))
+        self.with(Pick::Scattered(Arc::new(Scattered { axes: axes.to_vec(), coords, mask })))
     }
 
     /// The shape of what this selects from an array of `shape`.
@@ -139,7 +147,7 @@ impl Selection {
                 Points::sorted(axes, coords, shape, grids).map(|points| Positions::Points(Box::new(points)))
             };
             let positions = match pick {
-                Pick::List(indices) => scattered(&[axis], std::slice::from_ref(indices))?,
+                Pick::List(indices) => scattered(&[axis], std::slice::from_ref(&**indices))?,
                 Pick::Scattered(points) => scattered(&points.axes, &points.coords)?,
                 _ => Positions::Stepped(pick.stepped(axis, shape[axis])?),
             };
@@ -159,8 +167,10 @@ impl Selection {
     fn for_each_pick(&self, shape: &[u64], mut visit: impl FnMut(&Pick, usize) -> Result<()>) -> Result<()> {
         let mut claimed: PerAxis<bool> = smallvec![false; shape.len()];
         for pick in &self.picks {
-            if let Pick::Scattered(points) = pick {
-                points.claim(shape, &mut claimed)?;
+            match pick {
+                Pick::Scattered(points) => points.claim(shape, &mut claimed)?,
+                Pick::TooLarge => return Err(Error::TooLarge),
+                _ => {}
             }
         }
         let mut free = (0..shape.len()).filter(|&axis| !claimed[axis]);
@@ -194,7 +204,7 @@ impl Pick {
             }
             Self::Slice(_, _, 0) => Err(Error::InvalidSelection("a slice's step cannot be zero".into())),
             Self::Slice(start, stop, step) => Ok(python_slice(axis, length, start, stop, step)),
-            Self::List(_) | Self::Scattered(_) => Ok(plain(0, length)),
+            Self::List(_) | Self::Scattered(_) | Self::TooLarge => Ok(plain(0, length)),
         }
     }
 }

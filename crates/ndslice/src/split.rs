@@ -1,4 +1,7 @@
 //! A selection cut along the cells of a grid.
+//!
+//! The parts of a factor are consecutive and not empty, and all positions of a part lie in its cell. The unchecked
+//! copies rest on that.
 
 use std::ops::Range;
 
@@ -6,7 +9,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::plan::{Block, Plan, Positions, Stepped};
 use crate::points::Points;
-use crate::{Cuts, Error, PerAxis, Result};
+use crate::{Cuts, Error, PerAxis, Result, memory};
 
 /// A [`Block`] cut along a grid. Its pieces are numbered in C order of the factors, and made on
 /// demand.
@@ -21,10 +24,35 @@ pub struct Split<'a> {
     len: usize,
 }
 
+/// The most parts whose weights are kept in a table, so that its size does not follow the selection.
+const TABLE_PARTS: usize = 4096;
+
 type Column = SmallVec<[u64; 4]>;
 
+#[inline]
+fn push(column: &mut Column, value: u64) -> Result<()> {
+    column.try_reserve(1).map_err(|_| Error::TooLarge)?;
+    column.push(value);
+    Ok(())
+}
+
+impl<'a> Block<'a> {
+    /// Splits the block over the cells of `grid`, in time and memory that follow the sum of the
+    /// touched cells along each factor.
+    ///
+    /// Each element of the result belongs to exactly one piece. Each cell has at most one piece
+    /// if `grid` is the first that the plan was made for, or this block is a piece of the grid
+    /// before it.
+    ///
+    /// # Errors
+    /// If the grid has another rank than the array, or the pieces are too many.
+    pub fn split(&self, grid: &'a [Cuts]) -> Result<Split<'a>> {
+        Split::new(self, grid)
+    }
+}
+
 impl<'a> Split<'a> {
-    pub(crate) fn new(block: &Block<'a>, grid: &'a [Cuts]) -> Result<Self> {
+    fn new(block: &Block<'a>, grid: &'a [Cuts]) -> Result<Self> {
         let plan = block.plan;
         if grid.len() != plan.rank {
             return Err(Error::InvalidLayout("a grid must have the rank of its array".into()));
@@ -38,10 +66,10 @@ impl<'a> Split<'a> {
         for (factor, span) in plan.factors.iter().zip(&block.spans) {
             let mut bounds = match &factor.positions {
                 Positions::Stepped(stepped) => split.cut_stepped(stepped, span)?,
-                Positions::Points(points) => split.cut_points(points, span),
+                Positions::Points(points) => split.cut_points(points, span)?,
             };
             split.len = split.len.checked_mul(bounds.len()).ok_or(Error::TooLarge)?;
-            bounds.push(span.end);
+            push(&mut bounds, span.end)?;
             split.bounds.push(bounds);
         }
         Ok(split)
@@ -64,7 +92,7 @@ impl<'a> Split<'a> {
         Ok(bounds)
     }
 
-    fn cut_points(&mut self, points: &Points, span: &Range<u64>) -> Column {
+    fn cut_points(&mut self, points: &Points, span: &Range<u64>) -> Result<Column> {
         let mut bounds = Column::new();
         let mut current: PerAxis<Range<u64>> = smallvec![0..0; points.axes.len()];
         for number in span.clone() {
@@ -72,14 +100,14 @@ impl<'a> Split<'a> {
             if coords.clone().zip(&current).all(|(coord, cell)| cell.contains(&coord)) {
                 continue;
             }
-            bounds.push(number);
+            push(&mut bounds, number)?;
             for ((coord, &axis), current) in coords.zip(&points.axes).zip(&mut current) {
                 let cell = self.grid[axis].cell(coord);
-                self.cells[axis].push(cell);
+                push(&mut self.cells[axis], cell)?;
                 *current = self.grid[axis].bounds(cell);
             }
         }
-        bounds
+        Ok(bounds)
     }
 
     /// How many pieces there are.
@@ -128,12 +156,15 @@ impl<'a> Split<'a> {
             return Ok(());
         }
         let Some(last) = self.bounds.len().checked_sub(1) else { return visit(0) };
-        let row: SmallVec<[usize; 8]> =
-            (0..self.parts(last)).map(|part| self.weight(last, part, &weigh)).collect();
-        for first in (0..self.len).step_by(row.len()) {
+        // The weights of a row are worked out once, as far as a small table goes.
+        let (parts, weight) = (self.parts(last), |part| self.weight(last, part, &weigh));
+        let row: SmallVec<[usize; 8]> = (0..parts.min(TABLE_PARTS)).map(weight).collect();
+        for first in (0..self.len).step_by(parts) {
             let piece = self.piece(first);
-            let base: usize = (0..last).map(|factor| self.weight(factor, piece.parts[factor], &weigh)).sum();
-            row.iter().try_for_each(|weight| visit(base + weight))?;
+            let terms = (0..last).map(|factor| self.weight(factor, piece.parts[factor], &weigh));
+            let base = terms.fold(0, usize::wrapping_add);
+            let mut weights = row.iter().copied().chain((row.len()..parts).map(weight));
+            weights.try_for_each(|weight| visit(base.wrapping_add(weight)))?;
         }
         Ok(())
     }
@@ -150,7 +181,8 @@ impl<'a> Split<'a> {
 
     #[inline]
     pub(crate) fn weight(&self, factor: usize, part: usize, weigh: impl Fn(usize, u64) -> usize) -> usize {
-        self.plan.factors[factor].axes().iter().map(|&axis| weigh(axis, self.cells[axis][part])).sum()
+        let axes = self.plan.factors[factor].axes().iter();
+        axes.map(|&axis| weigh(axis, self.cells[axis][part])).fold(0, usize::wrapping_add)
     }
 }
 
@@ -196,9 +228,12 @@ impl<'a> Piece<'_, 'a> {
     }
 
     /// Whether the piece has every element of its cell that lies inside `shape`; with `None`,
-    /// every element of its cell.
+    /// every element of its cell. A shape of another rank gives `false`.
     pub fn covers(&self, shape: Option<&[u64]>) -> bool {
         let split = self.split;
+        if shape.is_some_and(|shape| shape.len() != split.plan.rank) {
+            return false;
+        }
         split.plan.factors.iter().zip(&self.parts).enumerate().all(|(number, (factor, &part))| {
             let inside = |axis: usize| {
                 let bounds = split.grid[axis].bounds(split.cells[axis][part]);
@@ -230,20 +265,21 @@ impl<'a> Piece<'_, 'a> {
     }
 }
 
-/// Whether the points of `span` include each position of the box `sides`.
+/// Whether the points of `span` include each position of the box `sides`. Without the memory to tell, `false`,
+/// which only costs a writer the reading of the old chunk.
 fn fills(points: &Points, span: Range<u64>, sides: &[Range<u64>]) -> bool {
     let volume = sides.iter().fold(1u64, |volume, side| volume.saturating_mul(side.end - side.start));
-    if span.end - span.start < volume {
-        return false;
+    if volume == 0 || span.end - span.start < volume {
+        return volume == 0;
     }
-    let mut seen = vec![false; volume as usize];
+    let Ok(mut seen) = memory::collect(std::iter::repeat_n(false, volume as usize)) else { return false };
     for number in span {
-        let place = points.coords.iter().zip(sides).try_fold(0, |place, (column, side)| {
+        let index = points.coords.iter().zip(sides).try_fold(0, |index, (column, side)| {
             let coord = column[number as usize];
-            side.contains(&coord).then(|| place * (side.end - side.start) + coord - side.start)
+            side.contains(&coord).then(|| index * (side.end - side.start) + (coord - side.start))
         });
-        if let Some(place) = place {
-            seen[place as usize] = true;
+        if let Some(index) = index {
+            seen[index as usize] = true;
         }
     }
     seen.into_iter().all(|seen| seen)

@@ -1,13 +1,13 @@
 //! Copies between the chunks of pieces and a view of the whole selection.
 //!
-//! Every access rests on one fact: a [`Route`] gives only offsets of elements of its chunk and
-//! of its view, once the chunk's size and the view's shape have been checked.
+//! Every access rests on one fact: [`Offsets`] lead only to elements of their chunk and
+//! of their view, once the chunk's size and the view's shape have been checked.
 #![allow(unsafe_code)]
 
 use smallvec::smallvec;
 
 use crate::kernel::{self, Dim, Side};
-use crate::route::{Chunk, Route, factor_strides};
+use crate::offsets::{ChunkLayout, Offsets, factor_strides};
 use crate::{PerAxis, Piece, View, ViewMut};
 
 /// How many chunks of `size` bytes make `len` bytes.
@@ -21,14 +21,16 @@ fn whole_chunks(len: usize, size: usize) -> usize {
 }
 
 impl Piece<'_, '_> {
-    /// Copies this piece's elements from its chunk to their places in `to`. `chunks` may go on
+    /// Copies this piece's elements from its chunk to where they belong in `to`. `chunks` may go on
     /// with the chunks of the next pieces of its [`row`](Self::row), which are then copied too.
     ///
     /// # Panics
     /// If `to` has another shape than the selection, `order` is no permutation of the axes, or
     /// `chunks` is not the chunks of a row.
     pub fn scatter(&self, chunks: &[u8], order: &[usize], to: &mut ViewMut<'_>) {
-        self.scatter_from(&Chunk::new(self, order, to.item_size()), chunks, to);
+        if to.item_size() > 0 {
+            self.scatter_from(&ChunkLayout::in_memory(self, order, to.item_size()), chunks, to);
+        }
     }
 
     /// Sets this piece's elements of `to` to `element`.
@@ -37,24 +39,26 @@ impl Piece<'_, '_> {
     /// If `to` has another shape than the selection, or elements of another size.
     pub fn fill(&self, element: &[u8], to: &mut ViewMut<'_>) {
         assert_eq!(element.len(), to.item_size(), "the size of an element");
-        self.scatter_from(&Chunk::repeated(self, element.len()), element, to);
+        if to.item_size() > 0 {
+            self.scatter_from(&ChunkLayout::repeated(self, element.len()), element, to);
+        }
     }
 
     #[inline]
-    fn scatter_from(&self, chunk: &Chunk, chunks: &[u8], to: &mut ViewMut<'_>) {
+    fn scatter_from(&self, chunk: &ChunkLayout, chunks: &[u8], to: &mut ViewMut<'_>) {
         let view = &to.raw;
-        let mut route = Route::new(self, chunk, &factor_strides(self.split.plan, view));
-        route.extend(self, whole_chunks(chunks.len(), chunk.bytes));
-        let run = kernel::simplify(&mut route.dims, view.item_size, Side::Dst);
-        route.for_each_start(|in_chunk, in_view| {
+        let mut offsets = Offsets::new(self, chunk, &factor_strides(self.split.plan, view));
+        offsets.extend(self, whole_chunks(chunks.len(), chunk.bytes));
+        let run = kernel::simplify(&mut offsets.dims, view.item_size, Side::Dst);
+        offsets.for_each_start(|in_chunk, in_view| {
             // SAFETY: see the module's docs; `to` is exclusive, so the two sides are distinct.
             unsafe {
                 let (src, dst) = (chunks.as_ptr().add(in_chunk), view.first.offset(in_view));
                 #[cfg(target_arch = "x86_64")]
-                if !route.is_listed() && crate::stream::try_copy(src, dst, run, &route.dims, view) {
+                if !offsets.is_listed() && crate::stream::try_copy(src, dst, run, &offsets.dims, view) {
                     return;
                 }
-                kernel::copy(src, dst, run, &route.dims);
+                kernel::copy(src, dst, run, &offsets.dims);
             }
         });
     }
@@ -66,15 +70,18 @@ impl Piece<'_, '_> {
     /// As [`scatter`](Self::scatter).
     pub fn gather(&self, from: &View<'_>, order: &[usize], chunks: &mut [u8]) {
         let view = &from.raw;
-        let chunk = Chunk::new(self, order, view.item_size);
-        let mut route = Route::new(self, &chunk, &factor_strides(self.split.plan, view));
-        route.extend(self, whole_chunks(chunks.len(), chunk.bytes));
-        route.dims.iter_mut().for_each(|dim| std::mem::swap(&mut dim.src, &mut dim.dst));
-        let run = kernel::simplify(&mut route.dims, view.item_size, Side::Src);
+        if view.item_size == 0 {
+            return;
+        }
+        let chunk = ChunkLayout::in_memory(self, order, view.item_size);
+        let mut offsets = Offsets::new(self, &chunk, &factor_strides(self.split.plan, view));
+        offsets.extend(self, whole_chunks(chunks.len(), chunk.bytes));
+        offsets.dims.iter_mut().for_each(|dim| std::mem::swap(&mut dim.src, &mut dim.dst));
+        let run = kernel::simplify(&mut offsets.dims, view.item_size, Side::Src);
         let chunks = chunks.as_mut_ptr();
-        route.for_each_start(|in_chunk, in_view| {
+        offsets.for_each_start(|in_chunk, in_view| {
             // SAFETY: see the module's docs; `chunks` is exclusive, so the two sides are distinct.
-            unsafe { kernel::copy(view.first.offset(in_view), chunks.add(in_chunk), run, &route.dims) };
+            unsafe { kernel::copy(view.first.offset(in_view), chunks.add(in_chunk), run, &offsets.dims) };
         });
     }
 
@@ -85,18 +92,21 @@ impl Piece<'_, '_> {
     /// If `to` has another shape than the selection, or `order` is no permutation of the axes.
     pub fn in_place<'v>(&self, order: &[usize], to: &'v mut ViewMut<'_>) -> Option<&'v mut [u8]> {
         let view = &to.raw;
-        let chunk = Chunk::new(self, order, view.item_size);
-        let mut route = Route::new(self, &chunk, &factor_strides(self.split.plan, view));
-        let run = kernel::simplify(&mut route.dims, view.item_size, Side::Dst);
-        // SAFETY: the route is one run, so these bytes are adjacent elements of `to`, borrowed for `'v`.
-        (run == chunk.bytes && route.dims.is_empty() && !route.is_listed())
-            .then(|| unsafe { std::slice::from_raw_parts_mut(view.first.offset(route.start.1), run) })
+        if view.item_size == 0 {
+            return Some(&mut []);
+        }
+        let chunk = ChunkLayout::new(self, order, view.item_size)?;
+        let mut offsets = Offsets::new(self, &chunk, &factor_strides(self.split.plan, view));
+        let run = kernel::simplify(&mut offsets.dims, view.item_size, Side::Dst);
+        // SAFETY: the piece is one run, so these bytes are adjacent elements of `to`, borrowed for `'v`.
+        (run == chunk.bytes && offsets.dims.is_empty() && !offsets.is_listed())
+            .then(|| unsafe { std::slice::from_raw_parts_mut(view.first.offset(offsets.start.1), run) })
     }
 
     /// Calls `visit` with the runs of element numbers that this piece has in its chunk.
     ///
     /// # Panics
-    /// If `order` is no permutation of the axes.
+    /// If `order` is no permutation of the axes, or the chunk could not be in memory.
     #[doc(hidden)]
     pub fn for_each_run(&self, order: &[usize], mut visit: impl FnMut(std::ops::Range<usize>)) {
         fn walk(start: usize, run: usize, dims: &[Dim], visit: &mut impl FnMut(std::ops::Range<usize>)) {
@@ -107,11 +117,11 @@ impl Piece<'_, '_> {
                 None => visit(start..start + run),
             }
         }
-        let chunk = Chunk::new(self, order, 1);
+        let chunk = ChunkLayout::in_memory(self, order, 1);
         let unused: PerAxis<isize> = smallvec![0; self.parts.len()];
-        let mut route = Route::new(self, &chunk, &unused);
-        route.dims.iter_mut().for_each(|dim| dim.dst = dim.src);
-        let run = kernel::simplify(&mut route.dims, 1, Side::Dst);
-        route.for_each_start(|start, _| walk(start, run, &route.dims, &mut visit));
+        let mut offsets = Offsets::new(self, &chunk, &unused);
+        offsets.dims.iter_mut().for_each(|dim| dim.dst = dim.src);
+        let run = kernel::simplify(&mut offsets.dims, 1, Side::Dst);
+        offsets.for_each_start(|start, _| walk(start, run, &offsets.dims, &mut visit));
     }
 }

@@ -1,4 +1,8 @@
 //! Borrowed strided memory of untyped elements.
+//!
+//! Every element of a view is initialised and lies inside the borrowed memory, and those of a [`ViewMut`] do not
+//! overlap. Only the constructors check it. A view of no bytes may have any shape, so its lengths must not be
+//! multiplied or looped over.
 #![allow(unsafe_code)]
 
 use std::marker::PhantomData;
@@ -217,7 +221,8 @@ impl<'a> ViewMut<'a> {
     ///
     /// # Safety
     /// The elements must lie in one allocation, and be this view's alone to read and write
-    /// during `'a`.
+    /// during `'a`. They must be initialised, to any value, because safe code can see them:
+    /// [`Piece::in_place`](crate::Piece::in_place) lends them as bytes.
     #[inline]
     pub unsafe fn from_raw_parts(
         first: *mut u8,
@@ -233,7 +238,7 @@ impl<'a> ViewMut<'a> {
     pub fn as_dense(&mut self) -> Option<&mut [u8]> {
         let Raw { first, item_size, shape, strides } = &self.raw;
         let len = shape.iter().zip(strides).rev().try_fold(*item_size, |len, (&length, &stride)| {
-            (length == 1 || (length > 0 && stride == len as isize)).then(|| len * length)
+            len.checked_mul(length).filter(|_| length == 1 || (length > 0 && stride == len as isize))
         })?;
         // SAFETY: these bytes are exactly the view's elements, which `self` lends exclusively.
         Some(unsafe { std::slice::from_raw_parts_mut(*first, len) })
@@ -279,7 +284,7 @@ pub fn copy(from: &View<'_>, to: &mut ViewMut<'_>) -> Result<()> {
             from.shape, from.item_size, to.shape, to.item_size
         )));
     }
-    if !to.shape.contains(&0) {
+    if to.item_size > 0 && !to.shape.contains(&0) {
         let axes = to.shape.iter().zip(from.strides.iter().zip(&to.strides));
         let mut dims: Dims = axes.map(|(&count, (&src, &dst))| Dim { count, src, dst }).collect();
         let run = kernel::simplify(&mut dims, to.item_size, Side::Dst);

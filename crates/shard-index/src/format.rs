@@ -1,4 +1,6 @@
 //! Where an index lies in its shard, and how its bytes are written.
+//!
+//! An entry is believed only after [`Entry::check`] has placed it inside the shard's data.
 
 use std::ops::Range;
 
@@ -52,6 +54,11 @@ impl IndexFormat {
         self.big_endian
     }
 
+    #[inline]
+    pub(crate) fn byte_order(self) -> ByteOrder {
+        if self.big_endian { ByteOrder::Big } else { ByteOrder::Little }
+    }
+
     /// Whether a checksum follows the entries.
     pub fn checksum(self) -> bool {
         self.checksum
@@ -97,6 +104,13 @@ impl IndexFormat {
     }
 }
 
+/// The order of the bytes in an entry's two numbers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ByteOrder {
+    Little,
+    Big,
+}
+
 /// One entry as it is stored, not yet checked.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Entry {
@@ -112,16 +126,22 @@ impl Entry {
     }
 
     #[inline]
-    pub(crate) fn read(bytes: &[u8; ENTRY_LEN], big_endian: bool) -> Self {
+    pub(crate) fn read(bytes: &[u8; ENTRY_LEN], byte_order: ByteOrder) -> Self {
         let (words, _) = bytes.as_chunks();
-        let word = |word| if big_endian { u64::from_be_bytes(word) } else { u64::from_le_bytes(word) };
+        let word = |word| match byte_order {
+            ByteOrder::Little => u64::from_le_bytes(word),
+            ByteOrder::Big => u64::from_be_bytes(word),
+        };
         Self { offset: word(words[0]), length: word(words[1]) }
     }
 
     #[inline]
-    pub(crate) fn write(self, bytes: &mut [u8; ENTRY_LEN], big_endian: bool) {
+    pub(crate) fn write(self, bytes: &mut [u8; ENTRY_LEN], byte_order: ByteOrder) {
         let (words, _) = bytes.as_chunks_mut();
-        let word = |word: u64| if big_endian { word.to_be_bytes() } else { word.to_le_bytes() };
+        let word = |word: u64| match byte_order {
+            ByteOrder::Little => word.to_le_bytes(),
+            ByteOrder::Big => word.to_be_bytes(),
+        };
         (words[0], words[1]) = (word(self.offset), word(self.length));
     }
 

@@ -1,4 +1,6 @@
 //! A parsed index, and look-ups in it.
+//!
+//! Its length and checksum are checked once, and each entry when it is used, so one damaged entry spoils one chunk.
 
 use std::fmt;
 use std::ops::Range;
@@ -113,7 +115,7 @@ impl ShardIndex {
     #[inline]
     pub fn get(&self, slot: usize) -> Result<Option<Range<u64>>> {
         match self.as_bytes().as_chunks().0.get(slot) {
-            Some(entry) => Entry::read(entry, self.format.big_endian()).check(slot, &self.data),
+            Some(entry) => Entry::read(entry, self.format.byte_order()).check(slot, &self.data),
             None => Err(Error::no_such_slot(slot, self.len())),
         }
     }
@@ -190,10 +192,19 @@ impl ShardIndex {
     ///
     /// If a slot is not below [`len`](Self::len).
     pub fn appended(&self, changes: &[(usize, Option<Range<u64>>)]) -> Vec<u8> {
-        let mut bytes = self.as_bytes().to_vec();
+        self.patch(self.as_bytes().to_vec(), changes)
+    }
+
+    /// As [`appended`](Self::appended), with an error where there is no memory for the copy.
+    #[doc(hidden)]
+    pub fn try_appended(&self, changes: &[(usize, Option<Range<u64>>)]) -> Result<Vec<u8>> {
+        Ok(self.patch(copy(self.as_bytes())?, changes))
+    }
+
+    fn patch(&self, mut bytes: Vec<u8>, changes: &[(usize, Option<Range<u64>>)]) -> Vec<u8> {
         let (entries, _) = bytes.as_chunks_mut();
         for (slot, chunk) in changes {
-            Entry::new(chunk.as_ref()).write(&mut entries[*slot], self.format.big_endian());
+            Entry::new(chunk.as_ref()).write(&mut entries[*slot], self.format.byte_order());
         }
         self.format.seal(&mut bytes);
         bytes

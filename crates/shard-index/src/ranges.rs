@@ -1,4 +1,6 @@
 //! Turns many small reads into a few large ones.
+//!
+//! Every input lies wholly inside the merged range that counts it.
 
 use std::ops::Range;
 

@@ -1,4 +1,6 @@
 //! Lays out a new shard from the chunks of an old one and some replacements.
+//!
+//! The result depends only on the chunks, never on the order or the gaps of the old shard.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -6,7 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::error::reserve;
-use crate::format::{ENTRY_LEN, Entry};
+use crate::format::{ByteOrder, ENTRY_LEN, Entry};
 use crate::index::{copy, morton_table};
 use crate::{Error, IndexFormat, Result, ShardIndex};
 
@@ -58,9 +60,9 @@ impl<'a> Rewrite<'a> {
             Some(length) => Entry { offset: claim(&mut self.filled, length)?, length },
             None => Entry::EMPTY,
         };
-        let big_endian = self.format.big_endian();
-        if Entry::read(&self.index.as_chunks().0[slot], big_endian) != entry {
-            entry.write(&mut entries_mut(&mut self.index)?[slot], big_endian);
+        let byte_order = self.format.byte_order();
+        if Entry::read(&self.index.as_chunks().0[slot], byte_order) != entry {
+            entry.write(&mut entries_mut(&mut self.index)?[slot], byte_order);
         }
         self.next += 1;
         Ok(())
@@ -80,7 +82,7 @@ impl<'a> Rewrite<'a> {
     }
 
     fn later_rank(&self, slot: usize) -> Result<usize> {
-        match self.table.ranks().get(slot) {
+        match self.table.try_ranks().map_err(|_| Error::OutOfMemory)?.get(slot) {
             Some(&rank) if rank as usize >= self.next => Ok(rank as usize),
             Some(_) => Err(Error::InvalidArgument(format!("slot {slot} was replaced out of Morton order"))),
             None => Err(Error::no_such_slot(slot, self.table.slots().len())),
@@ -92,25 +94,26 @@ impl<'a> Rewrite<'a> {
         let mut slots = &self.table.slots()[self.next..rank];
         self.next = rank;
         let Some(old) = self.old else { return Ok(()) };
-        let (entries, data, big_endian) =
-            (old.as_bytes().as_chunks().0, old.data(), self.format.big_endian());
+        let (entries, data, byte_order) =
+            (old.as_bytes().as_chunks().0, old.data(), self.format.byte_order());
         while let Some((&first, rest)) = slots.split_first() {
             let slot = first as usize;
-            let Some(chunk) = Entry::read(&entries[slot], big_endian).check(slot, &data)? else {
+            let Some(chunk) = Entry::read(&entries[slot], byte_order).check(slot, &data)? else {
                 slots = rest;
                 continue;
             };
             let (room, shift) = (chunk.start..data.end, self.filled.end.wrapping_sub(chunk.start));
             let (count, end) = if shift == 0 {
-                follow_run(entries, big_endian, slots, room, |_, _| {})
+                follow_run(entries, byte_order, slots, room, |_, _| {})
             } else {
                 let new = entries_mut(&mut self.index)?;
-                follow_run(entries, big_endian, slots, room, |slot, entry| {
+                follow_run(entries, byte_order, slots, room, |slot, entry| {
                     Entry { offset: entry.offset.wrapping_add(shift), ..entry }
-                        .write(&mut new[slot], big_endian);
+                        .write(&mut new[slot], byte_order);
                 })
             };
             claim(&mut self.filled, end - chunk.start)?;
+            keep.try_reserve(1).map_err(|_| Error::OutOfMemory)?;
             keep.push(chunk.start..end);
             slots = &slots[count..];
         }
@@ -126,14 +129,14 @@ impl<'a> Rewrite<'a> {
 #[inline(never)]
 fn follow_run(
     entries: &[[u8; ENTRY_LEN]],
-    big_endian: bool,
+    byte_order: ByteOrder,
     slots: &[u32],
     room: Range<u64>,
     mut visit: impl FnMut(usize, Entry),
 ) -> (usize, u64) {
     let mut end = room.start;
     for (count, &slot) in slots.iter().enumerate() {
-        let entry = Entry::read(&entries[slot as usize], big_endian);
+        let entry = Entry::read(&entries[slot as usize], byte_order);
         if entry.offset == end && entry.length.wrapping_sub(1) < room.end - end {
             visit(slot as usize, entry);
             end += entry.length;

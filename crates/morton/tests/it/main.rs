@@ -134,3 +134,36 @@ fn the_corpus_of_zarr_python_orders_matches() {
         }
     }
 }
+
+proptest! {
+    #[test]
+    fn a_view_is_ordered_by_its_own_coordinates(
+        axes in proptest::collection::vec((1..12usize, 0..4usize, 1..4usize), 0..4),
+        reversed: bool,
+    ) {
+        let mut slice = ndslice::Slice::row_major(&axes.iter().map(|axis| axis.0).collect::<Vec<_>>()).unwrap();
+        for (axis, &(size, start, step)) in axes.iter().enumerate() {
+            slice = slice.select(axis, start.min(size)..size, step).unwrap();
+        }
+        if reversed {
+            slice = slice.permute(&(0..axes.len()).rev().collect::<Vec<_>>()).unwrap();
+        }
+        let grid = morton::Grid::new(slice.sizes()).unwrap();
+        let mut expected: Vec<usize> = slice.iter().collect();
+        expected.sort_by_key(|&location| grid.encode(&slice.coordinates(location).unwrap()).unwrap());
+
+        let table = morton::Table::from_slice(&slice).unwrap();
+        prop_assert_eq!(&morton::locations(&slice).unwrap(), &expected);
+        prop_assert!(table.slots().iter().map(|&slot| slot as usize).eq(expected.iter().copied()));
+        prop_assert!(table.try_ranks().unwrap().iter().map(|&rank| expected[rank as usize]).eq(&slice));
+    }
+}
+
+#[test]
+fn only_a_table_limits_locations() {
+    let far = ndslice::Slice::new(1, &[2, 2], &[usize::MAX - 3, 1]).unwrap();
+    assert_eq!(morton::locations(&far).unwrap(), [1, usize::MAX - 2, 2, usize::MAX - 1]);
+    assert_eq!(morton::Table::from_slice(&far).err(), Some(morton::Error::TooLarge(vec![2, 2])));
+    let empty = morton::Table::new(&[0, usize::MAX, usize::MAX]).unwrap();
+    assert!(empty.ranks().is_empty() && empty.coordinates().unwrap().is_empty());
+}

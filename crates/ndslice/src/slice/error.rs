@@ -70,4 +70,7 @@ pub enum SliceError {
     /// The slice reaches past the end of a buffer of this length.
     #[error("the slice does not fit in a buffer of {0} elements")]
     BufferTooShort(usize),
+    /// There is no memory for a list of locations.
+    #[error("out of memory for a list of locations")]
+    OutOfMemory,
 }

@@ -2,7 +2,7 @@
 
 use std::iter::FusedIterator;
 
-use super::Slice;
+use super::locations::Slice;
 
 /// The locations of a [`Slice`] in row-major order. It never allocates, whatever the rank.
 #[derive(Debug, Clone)]
@@ -17,11 +17,12 @@ pub struct SliceIter<'a> {
     len: usize,
 }
 
-impl<'a> SliceIter<'a> {
-    pub(super) fn new(slice: &'a Slice) -> Self {
-        let axis = slice.sizes.iter().rposition(|&size| size > 1);
-        let row = axis.map_or((1, 0), |axis| (slice.sizes[axis], slice.strides[axis]));
-        Self { slice, index: 0, location: 0, left_in_row: 0, row, len: slice.len() }
+impl Slice {
+    /// The locations in row-major order.
+    pub fn iter(&self) -> SliceIter<'_> {
+        let axis = self.sizes().iter().rposition(|&size| size > 1);
+        let row = axis.map_or((1, 0), |axis| (self.sizes()[axis], self.strides()[axis]));
+        SliceIter { slice: self, index: 0, location: 0, left_in_row: 0, row, len: self.len() }
     }
 }
 

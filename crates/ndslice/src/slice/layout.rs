@@ -2,7 +2,8 @@
 
 use ndarray::{ArrayBase, ArrayViewD, ArrayViewMutD, Dimension, IxDyn, RawData, ShapeBuilder, StrideShape};
 
-use super::{Axes, Slice, SliceError};
+use super::error::SliceError;
+use super::locations::{Axes, Slice};
 
 impl Slice {
     /// The layout of an array whose first element lies at `offset`, counted in elements.
@@ -34,23 +35,27 @@ impl Slice {
     /// ```
     pub fn view<'a, T>(&self, buffer: &'a [T]) -> Result<ArrayViewD<'a, T>, SliceError> {
         let len = buffer.len();
-        ArrayViewD::from_shape(self.stride_shape(), &buffer[self.offset.min(len)..])
+        ArrayViewD::from_shape(self.stride_shape(len)?, &buffer[self.offset().min(len)..])
             .map_err(|_| SliceError::BufferTooShort(len))
     }
 
     /// Like [`view`](Self::view), for writing.
     pub fn view_mut<'a, T>(&self, buffer: &'a mut [T]) -> Result<ArrayViewMutD<'a, T>, SliceError> {
         let len = buffer.len();
-        ArrayViewMutD::from_shape(self.stride_shape(), &mut buffer[self.offset.min(len)..])
+        ArrayViewMutD::from_shape(self.stride_shape(len)?, &mut buffer[self.offset().min(len)..])
             .map_err(|_| SliceError::BufferTooShort(len))
     }
 
-    fn stride_shape(&self) -> StrideShape<IxDyn> {
+    /// The layout in a buffer of `len` elements.
+    fn stride_shape(&self, len: usize) -> Result<StrideShape<IxDyn>, SliceError> {
         // `ndarray` wants even the strides of an empty array to stay inside the buffer.
-        if self.is_empty() {
-            IxDyn(&self.sizes).into()
-        } else {
-            IxDyn(&self.sizes).strides(IxDyn(&self.strides))
+        let Some(last) = self.len().checked_sub(1) else { return Ok(IxDyn(self.sizes()).into()) };
+        // It would also take a stride past `isize::MAX` for a negative one, and find other elements. Within the
+        // buffer, such a stride is never taken or leads to elements of no size.
+        if self.get(last)? >= len {
+            return Err(SliceError::BufferTooShort(len));
         }
+        let strides: Axes = self.strides().iter().map(|&stride| stride.min(isize::MAX as usize)).collect();
+        Ok(IxDyn(self.sizes()).strides(IxDyn(&strides)))
     }
 }

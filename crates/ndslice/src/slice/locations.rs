@@ -1,17 +1,16 @@
 //! A strided arrangement of locations in a flat buffer.
-
-mod error;
-mod iter;
-mod layout;
+//!
+//! The axes of a slice nest and its last location is below `usize::MAX`, which [`Slice::new`] checks and every
+//! other method keeps.
 
 use std::ops::Range;
 
 use smallvec::{SmallVec, smallvec};
 
-pub use error::SliceError;
-pub use iter::SliceIter;
+use super::error::SliceError;
+use crate::memory;
 
-type Axes = SmallVec<[usize; 4]>;
+pub(super) type Axes = SmallVec<[usize; 4]>;
 
 /// An n-dimensional arrangement of distinct locations: the element at `coords` lies at
 /// `offset + Σ coords[axis] × strides[axis]`.
@@ -87,7 +86,7 @@ impl Slice {
     /// # Ok::<(), ndslice::SliceError>(())
     /// ```
     pub fn from_list(locations: impl IntoIterator<Item = usize>) -> Result<Vec<Self>, SliceError> {
-        let mut sorted: Vec<usize> = locations.into_iter().collect();
+        let mut sorted = memory::collect(locations).map_err(|_| SliceError::OutOfMemory)?;
         sorted.sort_unstable();
         sorted.dedup();
         let mut runs = Vec::new();
@@ -95,6 +94,7 @@ impl Slice {
         while let Some(&first) = rest.first() {
             let stride = rest.get(1).map_or(1, |second| second - first);
             let size = 1 + rest.windows(2).take_while(|pair| pair[1] - pair[0] == stride).count();
+            runs.try_reserve(1).map_err(|_| SliceError::OutOfMemory)?;
             runs.push(Self::new(first, &[size], &[stride])?);
             rest = &rest[size..];
         }
@@ -195,11 +195,6 @@ impl Slice {
         }
         let pick = |values: &Axes| order.iter().map(|&axis| values[axis]).collect();
         Ok(Self { offset: self.offset, sizes: pick(&self.sizes), strides: pick(&self.strides) })
-    }
-
-    /// The locations in row-major order.
-    pub fn iter(&self) -> SliceIter<'_> {
-        SliceIter::new(self)
     }
 
     /// The axes of size 2 or more, smallest stride first.

@@ -1,4 +1,7 @@
 //! Where the elements of a piece lie in their chunk and in a view.
+//!
+//! Each offset is that of an element of the chunk, or of the view. Elements have at least one byte here: those of
+//! none need no copy.
 
 use smallvec::{SmallVec, smallvec};
 
@@ -10,17 +13,19 @@ use crate::split::Piece;
 use crate::view::Raw;
 
 /// The layout of a cell's chunk.
-pub(crate) struct Chunk {
+pub(crate) struct ChunkLayout {
     origin: PerAxis<u64>,
     pub(crate) strides: PerAxis<usize>,
     pub(crate) bytes: usize,
 }
 
-impl Chunk {
+impl ChunkLayout {
+    /// `None` if the cell could not be in memory.
+    ///
     /// # Panics
-    /// If `order` is no permutation of the axes, or the cell could not be in memory.
+    /// If `order` is no permutation of the axes.
     #[inline]
-    pub(crate) fn new(piece: &Piece<'_, '_>, order: &[usize], item_size: usize) -> Self {
+    pub(crate) fn new(piece: &Piece<'_, '_>, order: &[usize], item_size: usize) -> Option<Self> {
         let mut chunk = Self::repeated(piece, item_size);
         assert_eq!(order.len(), chunk.strides.len(), "the order must name each axis once");
         chunk.origin = piece.coordinates();
@@ -29,11 +34,18 @@ impl Chunk {
             let bounds = piece.split.grid[axis].bounds(chunk.origin[axis]);
             chunk.origin[axis] = bounds.start;
             chunk.strides[axis] = chunk.bytes;
-            let edge = usize::try_from(bounds.end - bounds.start).ok();
-            chunk.bytes =
-                edge.and_then(|edge| edge.checked_mul(chunk.bytes)).expect("the cell fits in memory");
+            chunk.bytes = usize::try_from(bounds.end - bounds.start).ok()?.checked_mul(chunk.bytes)?;
         }
-        chunk
+        Some(chunk)
+    }
+
+    /// The layout of a chunk that the caller claims to have.
+    ///
+    /// # Panics
+    /// If `order` is no permutation of the axes, or the claim cannot be true.
+    #[inline]
+    pub(crate) fn in_memory(piece: &Piece<'_, '_>, order: &[usize], item_size: usize) -> Self {
+        Self::new(piece, order, item_size).expect("the cell fits in memory")
     }
 
     /// One element that stands for all of a cell.
@@ -46,6 +58,11 @@ impl Chunk {
     #[inline]
     fn offset(&self, axis: usize, position: u64) -> usize {
         (position - self.origin[axis]) as usize * self.strides[axis]
+    }
+
+    #[inline]
+    fn point(&self, points: &Points, number: usize) -> usize {
+        points.axes.iter().zip(&points.coords).map(|(&axis, column)| self.offset(axis, column[number])).sum()
     }
 }
 
@@ -62,9 +79,8 @@ pub(crate) fn factor_strides(plan: &Plan, view: &Raw) -> PerAxis<isize> {
 }
 
 /// A piece as loops over byte offsets, with the chunk as their `src` and the view as their `dst`.
-/// Each offset is that of an element of the chunk, or of the view.
-pub(crate) struct Route<'a> {
-    chunk: &'a Chunk,
+pub(crate) struct Offsets<'a> {
+    chunk: &'a ChunkLayout,
     pub(crate) start: (usize, isize),
     pub(crate) dims: Dims,
     /// Factors whose positions are listed; they are looped over outside `dims`.
@@ -77,26 +93,31 @@ struct Listed<'a> {
     stride: isize,
 }
 
-impl<'a> Route<'a> {
+impl<'a> Offsets<'a> {
     #[inline]
-    pub(crate) fn new(piece: &Piece<'_, 'a>, chunk: &'a Chunk, strides: &[isize]) -> Self {
-        let mut route = Self { chunk, start: (0, 0), dims: Dims::new(), listed: SmallVec::new() };
+    pub(crate) fn new(piece: &Piece<'_, 'a>, chunk: &'a ChunkLayout, strides: &[isize]) -> Self {
+        let mut offsets = Self { chunk, start: (0, 0), dims: Dims::new(), listed: SmallVec::new() };
         for (number, (factor, &stride)) in piece.split.plan.factors.iter().zip(strides).enumerate() {
             let span = piece.span(number);
             match &factor.positions {
                 Positions::Stepped(stepped) => {
-                    let place = if stepped.reversed { stepped.count - 1 - span.start } else { span.start };
-                    route.start.0 += chunk.offset(stepped.axis, stepped.at(span.start));
-                    route.start.1 += place as isize * stride;
-                    route.dims.push(Dim {
+                    let ordinal = if stepped.reversed { stepped.count - 1 - span.start } else { span.start };
+                    offsets.start.0 += chunk.offset(stepped.axis, stepped.at(span.start));
+                    offsets.start.1 += ordinal as isize * stride;
+                    offsets.dims.push(Dim {
                         count: (span.end - span.start) as usize,
                         // It can only wrap where the count is 1, and is then not used.
                         src: (stepped.step as usize).wrapping_mul(chunk.strides[stepped.axis]) as isize,
                         dst: if stepped.reversed { stride.wrapping_neg() } else { stride },
                     });
                 }
+                // A lone point needs no loop, which keeps the nesting shallow at any rank.
+                Positions::Points(points) if span.end - span.start == 1 => {
+                    offsets.start.0 += chunk.point(points, span.start as usize);
+                    offsets.start.1 += points.ordinals[span.start as usize] as isize * stride;
+                }
                 Positions::Points(points) => {
-                    route.listed.push(Listed {
+                    offsets.listed.push(Listed {
                         points,
                         span: span.start as usize..span.end as usize,
                         stride,
@@ -104,10 +125,10 @@ impl<'a> Route<'a> {
                 }
             }
         }
-        route
+        offsets
     }
 
-    /// Extends the route over a row of `count` pieces, whose chunks follow each other.
+    /// Extends the loops over a row of `count` pieces, whose chunks follow each other.
     ///
     /// # Panics
     /// If the piece does not begin such a row.
@@ -140,9 +161,8 @@ impl<'a> Route<'a> {
             return visit(start.0, start.1);
         };
         for number in span.clone() {
-            let coords = points.axes.iter().zip(&points.coords);
-            let in_chunk: usize = coords.map(|(&axis, column)| self.chunk.offset(axis, column[number])).sum();
-            let next = (start.0 + in_chunk, start.1 + points.places[number] as isize * stride);
+            let in_chunk = self.chunk.point(points, number);
+            let next = (start.0 + in_chunk, start.1 + points.ordinals[number] as isize * stride);
             if rest.is_empty() { visit(next.0, next.1) } else { self.descend(rest, next, visit) }
         }
     }
