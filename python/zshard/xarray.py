@@ -14,6 +14,7 @@ from xarray.core import indexing
 
 import zshard
 from zshard._blocks import block_lengths
+from zshard._futures import read_async
 from zshard._options import Options
 
 __all__ = ["Backend"]
@@ -191,7 +192,12 @@ class _Values(BackendArray):
         self.dtype = array.dtype
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
-        # xarray's points put their axes first, as `vindex` does, and its basic keys are outer keys too.
-        source = self._array.vindex if isinstance(key, indexing.VectorizedIndexer) else self._array.oindex
         # The ellipsis keeps a single element an array, with its type.
-        return source[(*key.tuple, ...)]
+        return self._indexer(key)[(*key.tuple, ...)]
+
+    async def async_getitem(self, key: indexing.ExplicitIndexer) -> Any:
+        return await read_async(self._indexer(key), (*key.tuple, ...))
+
+    def _indexer(self, key: indexing.ExplicitIndexer) -> Any:
+        # xarray's points put their axes first, as `vindex` does, and its basic keys are outer keys too.
+        return self._array.vindex if isinstance(key, indexing.VectorizedIndexer) else self._array.oindex

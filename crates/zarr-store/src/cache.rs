@@ -1,11 +1,13 @@
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+//! Shard indexes, each kept with the version that it came from.
 
-use morton::Lru;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use shard_index::ShardIndex;
 
-use crate::process::lock;
-use crate::{PerProcess, Version};
+use crate::patience::{self, Wait};
+use crate::shared_lru::{Claim, SharedLru};
+use crate::{PerProcess, Result, Version};
 
 /// What an entry costs beside its key and its index's bytes.
 const ENTRY_OVERHEAD: usize = 384;
@@ -16,7 +18,7 @@ const ENTRY_OVERHEAD: usize = 384;
 #[derive(Debug)]
 pub struct IndexCache {
     max_bytes: usize,
-    entries: PerProcess<Mutex<Lru<Box<str>, Arc<Indexed>>>>,
+    entries: PerProcess<SharedLru<Box<str>, Arc<Indexed>>>,
 }
 
 /// The index of one version of a shard.
@@ -36,17 +38,21 @@ impl IndexCache {
 
     /// How many bytes it holds.
     pub fn bytes(&self) -> usize {
-        lock(self.entries.get()).bytes()
+        self.entries.get().bytes()
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<Arc<Indexed>> {
-        let mut entries = lock(self.entries.get());
-        entries.get(key).filter(|entry| !entry.outdated.load(Ordering::Relaxed)).cloned()
+        self.entries.get().get(key).filter(|entry| !entry.outdated.load(Ordering::Relaxed))
+    }
+
+    /// Has other threads wait for the index of `key`, or waits for the one that is fetching it.
+    pub(crate) fn claim(&self, key: &str) -> Result<Option<Claim<'_, Box<str>, Arc<Indexed>>>> {
+        self.entries.get().claim(key.into(), || patience::check(Wait::Lock))
     }
 
     /// Replaces what is known of `key`. An index without a trusted version is not kept.
     pub(crate) fn set(&self, key: &str, entry: Option<&Arc<Indexed>>) {
-        let mut entries = lock(self.entries.get());
+        let entries = self.entries.get();
         match entry.filter(|entry| entry.version.is_some()) {
             Some(entry) => entries.put(key.into(), Arc::clone(entry), entry.cost(key), self.max_bytes),
             None => entries.remove(key),

@@ -3,6 +3,8 @@
 #[cfg(feature = "zip")]
 mod archive;
 mod backoff;
+#[doc(hidden)]
+pub mod budget;
 mod buffered;
 mod cache;
 mod error;
@@ -14,13 +16,17 @@ mod memory;
 mod object;
 #[doc(hidden)]
 pub mod patience;
+#[doc(hidden)]
+pub mod primitives;
 mod process;
 #[cfg(feature = "remote")]
 mod remote;
 mod shard;
+mod shared_lru;
 mod spare;
 mod store;
 mod traits;
+#[cfg(feature = "testing")]
 mod watched;
 
 #[cfg(feature = "zip")]
@@ -39,7 +45,10 @@ pub use object::{Blob, Hint, Object, Version};
 #[doc(hidden)]
 pub use process::PerProcess;
 pub use shard::Shard;
+#[doc(hidden)]
+pub use shared_lru::{Claim, SharedLru};
 pub use store::{Store, Update};
 pub use traits::Traits;
+#[cfg(feature = "testing")]
 #[doc(hidden)]
 pub use watched::{Operation, Watched};

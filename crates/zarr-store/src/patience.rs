@@ -61,11 +61,15 @@ impl std::fmt::Debug for Watch {
     }
 }
 
+/// The check that this thread's waits ask.
+pub fn innermost() -> Option<Arc<dyn Check>> {
+    CHECKS.try_with(|checks| checks.borrow().last().cloned()).ok().flatten()
+}
+
 /// Fails with [`Error::Cancelled`] if this thread should stop waiting.
 pub fn check(wait: Wait) -> Result<()> {
     // The list is not borrowed while the check runs, since that may make calls of its own.
-    let innermost = CHECKS.try_with(|checks| checks.borrow().last().cloned()).ok().flatten();
-    match innermost.map(|check| check.go_on(wait)) {
+    match innermost().map(|check| check.go_on(wait)) {
         Some(ControlFlow::Break(())) => Err(Error::Cancelled),
         _ => Ok(()),
     }

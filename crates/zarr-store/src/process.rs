@@ -5,7 +5,8 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub(crate) use crate::primitives::lock;
 
 /// A value that is made on first use, and made afresh in a forked child.
 ///
@@ -92,9 +93,4 @@ fn count_forks() {
         unsafe { libc::pthread_atfork(None, None, Some(forked)) };
         REGISTERED.store(true, Ordering::Release);
     }
-}
-
-/// Locks a mutex whose data is valid between any two statements, so that a panic cannot spoil it.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

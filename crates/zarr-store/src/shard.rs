@@ -1,3 +1,5 @@
+//! Opening a shard: its index, from the cache where that is of the same version.
+
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -11,6 +13,12 @@ const CACHE_LINE: usize = 64;
 
 /// How a shard's index is stored, and its grid of chunks. `None` is a lone chunk with no index.
 type Spec<'a> = Option<(IndexFormat, &'a [usize])>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Extent {
+    Part,
+    Whole,
+}
 
 /// One version of a shard, with its index, read by range.
 ///
@@ -29,7 +37,7 @@ impl Shard {
     ///
     /// It, and each read, may fail with [`Error::Changed`]: open the shard again and start over.
     pub fn open(store: &dyn Store, key: &str, spec: Spec<'_>, cache: &IndexCache) -> Result<Option<Self>> {
-        Self::open_for(store, key, spec, cache, false)
+        Self::open_for(store, key, spec, cache, Extent::Part)
     }
 
     /// As [`open`](Self::open), when every chunk is wanted: a remote store fetches them and the index in one request.
@@ -39,7 +47,7 @@ impl Shard {
         spec: Spec<'_>,
         cache: &IndexCache,
     ) -> Result<Option<Self>> {
-        Self::open_for(store, key, spec, cache, true)
+        Self::open_for(store, key, spec, cache, Extent::Whole)
     }
 
     fn open_for(
@@ -47,12 +55,19 @@ impl Shard {
         key: &str,
         spec: Spec<'_>,
         cache: &IndexCache,
-        whole: bool,
+        extent: Extent,
     ) -> Result<Option<Self>> {
-        let cached = cached_index(cache, key, spec);
+        let mut cached = cached_index(cache, key, spec);
+        // Calls that open one remote shard at once share the request for its index. Their reads check its version.
+        let is_shared =
+            spec.is_some() && cached.is_none() && extent == Extent::Part && store.traits().requests() > 0;
+        let _claim = if is_shared { cache.claim(key)? } else { None };
+        if is_shared {
+            cached = cached_index(cache, key, spec);
+        }
         let hint = match (spec, cached.as_ref().and_then(|cached| cached.version.as_ref())) {
             (None, _) => Hint::Whole,
-            _ if whole => Hint::Whole,
+            _ if extent == Extent::Whole => Hint::Whole,
             (_, Some(version)) => Hint::Known(version),
             (Some((format, grid)), None) if format.index_at_start() => {
                 Hint::Head(index_len(key, format, grid)?)

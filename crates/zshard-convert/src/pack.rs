@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Mutex;
 
 use zarr_store::Shard;
+use zshard_engine::call::tasks::Use;
+use zshard_engine::read::fetch::Fetch;
 
 use super::work::Work;
 use zshard_engine::call::{Access, Call, Extent};
@@ -53,25 +55,18 @@ impl Reader<'_> {
     fn read(&self, chunk: &[u64], out: &mut Vec<u8>) -> Result<bool> {
         let layout = &self.from.layout;
         let address = self.source.address(grid::enclosing(&layout.shards, &layout.chunks, chunk));
-        let slot = slot(&address, chunk);
         let shard = self.shard(&address)?;
-        let Some((range, shard)) =
-            shard.as_ref().map(|shard| shard.get(slot)).transpose()?.flatten().zip(shard)
-        else {
+        let fetch = shard.as_ref().map(|shard| Fetch::new(self.source, &address, shard));
+        let want = fetch.as_ref().map(|fetch| fetch.want(Use::of(slot(&address, chunk)))).transpose()?;
+        let Some((want, fetch)) = want.flatten().zip(fetch) else {
             // An index listed it a moment ago.
             let gone = Error::missing_chunk(&address.key);
             return if address.format.is_some() { Err(gone) } else { Ok(false) };
         };
-        if range.is_empty() {
+        if want.range().is_empty() {
             return Err(Error::corrupt(address.key, "the chunk has no bytes".to_owned()));
         }
-        self.source.check_length(
-            &address,
-            slot,
-            &range,
-            layout.pipeline.max_encoded_len(&address.chunk_shape),
-        )?;
-        shard.read_append(range, out)?;
+        fetch.window(out).bytes(want.range())?;
         Ok(true)
     }
 

@@ -49,3 +49,5 @@ pub use monitor::Monitor;
 #[doc(inline)]
 pub use node::describe;
 pub use options::{Options, WriteMode};
+#[doc(inline)]
+pub use schedule::Submission;

@@ -1,18 +1,17 @@
 //! Decoding all that is stored, and saying what is damaged.
 
-use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use shard_index::merge_ranges;
-use zarr_store::Shard;
+use zshard_engine::call::tasks::Use;
+use zshard_engine::read::fetch::{Decoder, Entry, Fetch};
 
 use super::Inspector;
 use super::damage::{Damage, cause};
 use super::walk::Walk;
 use zshard_engine::call::{Access, Call, Extent, redo};
 use zshard_engine::layout::ShardAddress;
-use zshard_engine::schedule::{Buffers, Workspace, lock, sized};
+use zshard_engine::schedule::{lock, sized};
 use zshard_engine::{Error, Result, node};
 use zshard_source::chunks::{Cells, Chunks};
 use zshard_source::grid;
@@ -66,7 +65,7 @@ impl Inspector {
         let (sound, damage) = (AtomicU64::new(0), Mutex::new(Vec::new()));
         cells.for_each(&call, |address| {
             let key = self.relative(&address.key).to_owned();
-            match redo(&call.workers, || Check::run(array, &call, address)) {
+            match redo(&call.workers, || check(array, &call, address)) {
                 Ok((good, faults)) => {
                     sound.fetch_add(good, Relaxed);
                     lock(&damage).extend(summarize(array, address, key, faults));
@@ -130,75 +129,38 @@ fn summarize(
     Some((Damage { key, cause, region: Some(region.to_vec()), chunks: Some(faults.len() as u64) }, shared))
 }
 
-/// The check of one shard.
-struct Check<'a> {
-    array: &'a Chunks,
-    call: &'a Call<'a>,
-    address: &'a ShardAddress,
-    shard: Shard,
-    faults: Mutex<Vec<Fault>>,
-}
-
-impl<'a> Check<'a> {
-    /// Gives how many chunks are sound, and the faults of the others.
-    fn run(array: &'a Chunks, call: &'a Call<'a>, address: &'a ShardAddress) -> Result<(u64, Vec<Fault>)> {
-        let Some(shard) = call.open(address, Extent::Part)? else { return Ok((0, Vec::new())) };
-        let check = Self { array, call, address, shard, faults: Mutex::default() };
-        let ranges = check.entries()?;
-        let bad_entries = lock(&check.faults).len();
-        let (mut jobs, mut rest) = (Vec::new(), &ranges[..]);
-        let stored = ranges.iter().map(|(_, range)| range.clone());
-        for (window, count) in merge_ranges(stored, call.traits.max_gap(), call.traits.batch_bytes()) {
-            jobs.extend(rest.split_off(..count).map(|chunks| (window, chunks)));
-        }
-        let cost = call.cost(ranges.len() / jobs.len().max(1) * address.chunk_bytes);
-        call.workers.for_each(jobs.len(), cost, |job| check.decode(jobs[job].0.clone(), jobs[job].1))?;
-        call.workers
-            .report((shard_bytes(array) as usize).saturating_sub(ranges.len() * address.chunk_bytes))?;
-        let faults = std::mem::take(&mut *lock(&check.faults));
-        Ok(((ranges.len() + bad_entries - faults.len()) as u64, faults))
-    }
-
-    /// The slots whose entries make sense, in the order of their bytes.
-    fn entries(&self) -> Result<Vec<(usize, Range<u64>)>> {
-        let Self { call, address, .. } = *self;
-        let limit = call.layout.pipeline.max_encoded_len(&address.chunk_shape).unwrap_or(u64::MAX);
-        let mut ranges = Vec::new();
-        for slot in 0..address.slots() {
-            match self.shard.get(slot) {
-                Ok(Some(range)) if range.end - range.start > limit => {
-                    let cause =
-                        format!("it has too many stored bytes for a chunk of {}", address.chunk_bytes);
-                    lock(&self.faults).push((slot, cause));
-                }
-                Ok(range) => ranges.extend(range.map(|range| (slot, range))),
-                Err(error) => lock(&self.faults).push((slot, cause(error.into())?)),
+/// Gives how many chunks of a shard are sound, and the faults of the others.
+fn check(array: &Chunks, call: &Call<'_>, address: &ShardAddress) -> Result<(u64, Vec<Fault>)> {
+    let Some(shard) = call.open(address, Extent::Part)? else { return Ok((0, Vec::new())) };
+    let fetch = Fetch::new(call, address, &shard);
+    let (mut wants, mut faults) = (Vec::new(), Vec::new());
+    for slot in 0..address.slots() {
+        match fetch.entry(Use::of(slot)) {
+            Ok(Entry::Missing) => {}
+            Ok(Entry::Stored(want)) => wants.push(want),
+            Ok(Entry::TooLong(_)) => {
+                faults.push((
+                    slot,
+                    format!("it has too many stored bytes for a chunk of {}", address.chunk_bytes),
+                ));
             }
+            Err(error) => faults.push((slot, cause(error)?)),
         }
-        ranges.sort_by_key(|(_, range)| range.start);
-        Ok(ranges)
     }
-
-    fn decode(&self, window: Range<u64>, chunks: &[(usize, Range<u64>)]) -> Result<()> {
-        let Self { array, call, address, .. } = *self;
-        let mut workspace = Workspace::take();
-        let Buffers { fetched, decoded, scratch, .. } = &mut *workspace;
-        let decoded = sized(decoded, address.chunk_bytes)?;
-        fetched.clear();
-        call.io(|| self.shard.read_append(window.clone(), fetched))?;
-        for (slot, range) in chunks {
-            let bytes = &fetched[(range.start - window.start) as usize..(range.end - window.start) as usize];
-            let outcome = array.layout.pipeline.decode(
-                &address.chunk_shape,
-                bytes,
-                decoded,
-                scratch,
-                array.heap().as_ref(),
-            );
+    let (entries, faults) = (wants.len() + faults.len(), Mutex::new(faults));
+    fetch.run(&mut wants, |wants, window, Decoder { decoded, scratch }| {
+        let chunk = sized(decoded, address.chunk_bytes)?;
+        for want in wants {
+            let (stored, heap) = (window.bytes(want.range())?, array.heap());
+            let outcome =
+                array.layout.pipeline.decode(&address.chunk_shape, stored, chunk, scratch, heap.as_ref());
             if let Err(error) = outcome {
-                lock(&self.faults).push((*slot, cause(Error::codec(&address.key, error))?));
+                lock(&faults).push((want.used.slot as usize, cause(Error::codec(&address.key, error))?));
             }
         }
-        call.workers.report(chunks.len() * address.chunk_bytes)
-    }
+        Ok(())
+    })?;
+    call.workers.report((shard_bytes(array) as usize).saturating_sub(wants.len() * address.chunk_bytes))?;
+    let faults = std::mem::take(&mut *lock(&faults));
+    Ok(((entries - faults.len()) as u64, faults))
 }

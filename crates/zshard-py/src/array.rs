@@ -15,6 +15,7 @@ use crate::buffer::{self, Dtype, show};
 use crate::error::invalid;
 use crate::index::Style;
 use crate::settings::Settings;
+use crate::submit::Task;
 use crate::{call, dtype, json, lengths};
 
 /// A Zarr array that is indexed like NumPy's. Made by `zshard.open` and `zshard.create`.
@@ -175,20 +176,79 @@ impl Array {
         selection: Key<'py>,
         out: Option<Bound<'py, PyAny>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let key = match selection {
-            Key::Given(key) => key,
-            Key::Everything => py.Ellipsis().into_bound(py),
-        };
+        let key = selection.into_key(py);
         match out {
-            Some(out) => self.get_into(&key, &out).map(|()| out),
+            Some(out) => self.get_into(py, [(self.index(&key, Style::NumPy)?, out.clone())]).map(|()| out),
             None => self.get(&key, Style::NumPy),
         }
     }
 
     /// Returns `[self[s] for s in selections]`. They are planned together: a shared chunk is decoded once.
-    fn read_many<'py>(&self, selections: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyList>> {
-        let indexes = selections.try_iter()?.map(|key| self.index(&key?, Style::NumPy));
-        PyList::new(selections.py(), self.get_all(selections.py(), indexes.collect::<PyResult<_>>()?)?)
+    ///
+    /// With `out`, an array with one row for each selection, fills it and returns it.
+    #[pyo3(signature = (selections, *, out = None))]
+    fn read_many<'py>(
+        &self,
+        selections: &Bound<'py, PyAny>,
+        out: Option<Bound<'py, PyAny>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let py = selections.py();
+        let indexes =
+            selections.try_iter()?.map(|key| self.index(&key?, Style::NumPy)).collect::<PyResult<_>>()?;
+        match out {
+            Some(out) => self.get_stacked(indexes, &out).map(|()| out),
+            None => Ok(PyList::new(py, self.get_all(py, indexes)?)?.into_any()),
+        }
+    }
+
+    /// Starts `read`, and returns a `concurrent.futures.Future` of its result. Leave `out` alone until then.
+    #[pyo3(signature = (selection = Key::Everything, out = None))]
+    #[pyo3(text_signature = "($self, selection=..., out=None)")]
+    fn submit_read<'py>(
+        this: &Bound<'py, Self>,
+        selection: Key<'py>,
+        out: Option<Bound<'py, PyAny>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        futures(this.py())?.call_method1("submit_read", (this, selection.into_key(this.py()), out))
+    }
+
+    /// Starts `self[selection] = value` with a copy of `value`, and returns a `concurrent.futures.Future`.
+    ///
+    /// The writes submitted through one handle take effect in order, and before any later call on it.
+    fn submit_write<'py>(
+        this: &Bound<'py, Self>,
+        selection: &Bound<'py, PyAny>,
+        value: &Bound<'py, PyAny>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        futures(this.py())?.call_method1("submit_write", (this, selection, value))
+    }
+
+    /// `submit_read`, as a coroutine for asyncio.
+    #[pyo3(signature = (selection = Key::Everything, out = None))]
+    #[pyo3(text_signature = "($self, selection=..., out=None)")]
+    fn read_async<'py>(
+        this: &Bound<'py, Self>,
+        selection: Key<'py>,
+        out: Option<Bound<'py, PyAny>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        futures(this.py())?.call_method1("read_async", (this, selection.into_key(this.py()), out))
+    }
+
+    /// `submit_write`, as a coroutine for asyncio.
+    fn write_async<'py>(
+        this: &Bound<'py, Self>,
+        selection: &Bound<'py, PyAny>,
+        value: &Bound<'py, PyAny>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        futures(this.py())?.call_method1("write_async", (this, selection, value))
+    }
+
+    fn _start_read(&self, key: &Bound<'_, PyAny>, out: Option<&Bound<'_, PyAny>>) -> PyResult<Task> {
+        self.start_read(key, Style::NumPy, out)
+    }
+
+    fn _start_write(&self, key: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<Task> {
+        self.start_write(key, value)
     }
 
     /// A context in which this handle's writes are held, so that each shard is written once.
@@ -345,6 +405,19 @@ enum Key<'py> {
     Everything,
 }
 
+impl<'py> Key<'py> {
+    fn into_key(self, py: Python<'py>) -> Bound<'py, PyAny> {
+        match self {
+            Self::Given(key) => key,
+            Self::Everything => py.Ellipsis().into_bound(py),
+        }
+    }
+}
+
+fn futures(py: Python<'_>) -> PyResult<Bound<'_, PyModule>> {
+    py.import("zshard._futures")
+}
+
 impl<'py> FromPyObject<'_, 'py> for Key<'py> {
     type Error = PyErr;
 
@@ -368,5 +441,9 @@ impl Indexer {
 
     fn __setitem__(&self, key: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<()> {
         self.array.get().set(key, self.style, value)
+    }
+
+    fn _start_read(&self, key: &Bound<'_, PyAny>, out: Option<&Bound<'_, PyAny>>) -> PyResult<Task> {
+        self.array.get().start_read(key, self.style, out)
     }
 }

@@ -99,26 +99,44 @@ pub(crate) fn refold<'py>(array: &NdArray<'py>, shape: &[usize], folded: &[usize
     Ok(spread.call_method1("reshape", (PyTuple::new(py, folded)?,))?.cast_into()?)
 }
 
-/// The elements of an array in place, under a shape of the engine's choosing.
-pub(crate) struct Window<'py> {
-    array: NdArray<'py>,
+/// The elements of an array in place, under a shape of the engine's choosing. It needs no GIL, and any thread may
+/// use it.
+pub(crate) struct Window {
+    /// Keeps the elements alive, and in place: NumPy does not resize an array that is referred to.
+    _array: Py<PyUntypedArray>,
+    data: *mut u8,
+    item_size: usize,
+    is_writable: bool,
     shape: Shape,
     // Derived from the array's own by `broadcast` and `fold`, so they only reach its elements.
     strides: Strides,
 }
 
-impl<'py> Window<'py> {
+// SAFETY: the pointer is to plain bytes, which belong to no thread.
+unsafe impl Send for Window {}
+
+impl Window {
     /// `array` broadcast to `shape` as in an assignment, then reshaped to `folded`; `None` if that takes a copy.
-    pub(crate) fn new(array: &NdArray<'py>, shape: &[usize], folded: &[usize]) -> PyResult<Option<Self>> {
-        if array.dtype().has_object() {
+    pub(crate) fn new(array: &NdArray<'_>, shape: &[usize], folded: &[usize]) -> PyResult<Option<Self>> {
+        let dtype = array.dtype();
+        if dtype.has_object() {
             return Err(PyTypeError::new_err("an array of objects has no bytes to view"));
         }
-        let strides = fold(shape, &broadcast(array, shape)?, folded);
-        Ok(strides.map(|strides| Self { array: array.clone(), shape: folded.into(), strides }))
+        // SAFETY: the pointer is that of a live array, and the GIL is held.
+        let (data, flags) =
+            unsafe { ((*array.as_array_ptr()).fields.data, (*array.as_array_ptr()).fields.flags) };
+        Ok(fold(shape, &broadcast(array, shape)?, folded).map(|strides| Self {
+            _array: array.clone().unbind(),
+            data: data.cast(),
+            item_size: dtype.itemsize(),
+            is_writable: flags & NPY_ARRAY_WRITEABLE != 0,
+            shape: folded.into(),
+            strides,
+        }))
     }
 
     /// As [`new`](Self::new), with a copy where one is needed.
-    pub(crate) fn or_copy(array: &NdArray<'py>, shape: &[usize], folded: &[usize]) -> PyResult<Self> {
+    pub(crate) fn or_copy(array: &NdArray<'_>, shape: &[usize], folded: &[usize]) -> PyResult<Self> {
         match Self::new(array, shape, folded)? {
             Some(window) => Ok(window),
             None => Self::or_copy(&refold(array, shape, folded)?, folded, folded),
@@ -129,27 +147,16 @@ impl<'py> Window<'py> {
     pub(crate) fn view(&self) -> PyResult<View<'_>> {
         // SAFETY: the shape and strides stay within the array, which `self` keeps alive. As with NumPy's own
         // loops that release the GIL, keeping other threads off the elements is left to the Python caller.
-        unsafe {
-            View::from_raw_parts(self.data(), self.array.dtype().itemsize(), &self.shape, &self.strides)
-        }
-        .map_err(exception)
+        unsafe { View::from_raw_parts(self.data, self.item_size, &self.shape, &self.strides) }
+            .map_err(exception)
     }
 
     /// The elements, to overwrite; `None` if the array is read-only or its elements may overlap.
     pub(crate) fn view_mut(&mut self) -> Option<ViewMut<'_>> {
-        // SAFETY: the pointer is that of a live array, and the GIL is held.
-        let flags = unsafe { (*self.array.as_array_ptr()).fields.flags };
-        let item_size = self.array.dtype().itemsize();
-        if flags & NPY_ARRAY_WRITEABLE == 0 {
-            return None;
-        }
         // SAFETY: as in `view`. The array is writable, and the constructor refuses strides that overlap.
-        unsafe { ViewMut::from_raw_parts(self.data(), item_size, &self.shape, &self.strides) }.ok()
-    }
-
-    fn data(&self) -> *mut u8 {
-        // SAFETY: the pointer is that of a live array, and the GIL is held.
-        unsafe { (*self.array.as_array_ptr()).fields.data.cast() }
+        let view =
+            || unsafe { ViewMut::from_raw_parts(self.data, self.item_size, &self.shape, &self.strides) };
+        self.is_writable.then(view)?.ok()
     }
 }
 

@@ -6,9 +6,10 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use smallvec::SmallVec;
 use std::ops::Range;
+use zshard::Selection;
 
 use crate::array::Array;
-use crate::buffer::{self, NdArray, Shape, Window, show};
+use crate::buffer::{self, Dtype, NdArray, Shape, Window, show};
 use crate::index::{Index, Style};
 use crate::{call, error, variable};
 
@@ -33,15 +34,16 @@ impl Array {
         for index in indexes {
             let result = buffer::empty(&index.shape, &dtype)?;
             results.push((result.clone(), index.is_scalar));
-            if !index.is_empty() {
-                targets.push((index, result));
+            if index.is_empty() {
+                continue;
+            }
+            if dtype.has_object() {
+                variable::read(&self.inner, index, &result)?;
+            } else {
+                targets.push((index.selection, Window::or_copy(&result, &index.shape, &index.folded)?));
             }
         }
-        if dtype.has_object() {
-            targets
-                .into_iter()
-                .try_for_each(|(index, result)| variable::read(&self.inner, index, &result))?;
-        } else {
+        if !dtype.has_object() {
             self.fill(py, targets)?;
         }
         let finish = |(result, is_scalar): (NdArray<'py>, bool)| match is_scalar {
@@ -51,41 +53,57 @@ impl Array {
         results.into_iter().map(finish).collect()
     }
 
-    /// Reads `key` into `out`: in place if its type and strides allow, else through a temporary array.
-    pub(crate) fn get_into(&self, key: &Bound<'_, PyAny>, out: &Bound<'_, PyAny>) -> PyResult<()> {
-        let py = key.py();
-        let out =
-            out.cast::<PyUntypedArray>().map_err(|_| PyTypeError::new_err("out must be a NumPy array"))?;
-        let index = self.index(key, Style::NumPy)?;
-        if out.shape() != &index.shape[..] {
-            let (found, wanted) = (show(out.shape()), show(&index.shape));
-            return Err(PyValueError::new_err(format!(
-                "out has shape {found}, but the selection has {wanted}"
-            )));
-        }
+    /// Reads each index into its own of `outs`, together: in place where the type and strides allow, else through a
+    /// temporary array.
+    pub(crate) fn get_into<'py>(
+        &self,
+        py: Python<'py>,
+        requests: impl IntoIterator<Item = (Index, Bound<'py, PyAny>)>,
+    ) -> PyResult<()> {
         let dtype = self.numpy_type(py)?;
-        if !index.is_empty()
-            && !dtype.has_object()
-            && out.dtype().is_equiv_to(&dtype)
-            && let Some(mut window) = Window::new(out, &index.shape, &index.folded)?
-            && let Some(view) = window.view_mut()
-        {
-            return call::run(py, || self.inner.read_into(&mut [(index.selection, view)]));
+        let (mut direct, mut others, mut outs) = (Few::new(), Few::new(), Few::new());
+        for (index, out) in requests {
+            let array = checked_out(&out, &index.shape)?;
+            if let Some(window) = window_in_place(array, &index, &dtype)? {
+                direct.push((index.selection, window));
+            } else {
+                others.push(Index { is_scalar: false, ..index });
+                outs.push(out);
+            }
         }
-        let values = self.get_all(py, Few::from_buf([Index { is_scalar: false, ..index }]))?.remove(0);
-        out.set_item(py.Ellipsis(), values)
+        if !direct.is_empty() {
+            self.fill(py, direct)?;
+        }
+        let values = if others.is_empty() { Few::new() } else { self.get_all(py, others)? };
+        outs.iter().zip(values).try_for_each(|(out, values)| out.set_item(py.Ellipsis(), values))
     }
 
-    /// Reads into new arrays.
-    fn fill(&self, py: Python<'_>, targets: Few<(Index, NdArray<'_>)>) -> PyResult<()> {
-        let mut windows = Few::with_capacity(targets.len());
-        for (index, result) in &targets {
-            windows.push(Window::or_copy(result, &index.shape, &index.folded)?);
+    /// Reads the selections into the rows of `out`.
+    pub(crate) fn get_stacked(&self, indexes: Few<Index>, out: &Bound<'_, PyAny>) -> PyResult<()> {
+        let (py, rows) = (out.py(), as_out(out)?.shape().first().copied());
+        if rows != Some(indexes.len()) {
+            let (found, count) = (show(as_out(out)?.shape()), indexes.len());
+            return Err(PyValueError::new_err(format!(
+                "out has shape {found}, but there are {count} selections"
+            )));
         }
-        let mut parts = Few::with_capacity(windows.len());
-        for ((index, _), window) in targets.into_iter().zip(&mut windows) {
+        // Rows that share memory would be written by two threads at once.
+        let whole = as_out(out)?;
+        let are_apart = whole.dtype().has_object()
+            || whole.is_empty()
+            || Window::or_copy(whole, whole.shape(), whole.shape())?.view_mut().is_some();
+        if !are_apart {
+            return Err(error::invalid("out is read-only, or its elements overlap"));
+        }
+        let rows = (0..indexes.len()).map(|row| out.get_item((row, py.Ellipsis())));
+        self.get_into(py, indexes.into_iter().zip(rows.collect::<PyResult<Vec<_>>>()?))
+    }
+
+    fn fill(&self, py: Python<'_>, mut targets: Few<(Selection, Window)>) -> PyResult<()> {
+        let mut parts = Few::with_capacity(targets.len());
+        for (selection, window) in &mut targets {
             let view = window.view_mut().ok_or_else(|| error::invalid("the result cannot be written"))?;
-            parts.push((index.selection, view));
+            parts.push((std::mem::replace(selection, Selection::all()), view));
         }
         call::run(py, || self.inner.read_into(&mut parts))
     }
@@ -123,10 +141,40 @@ impl Array {
     }
 
     /// The engine refuses too, but an empty selection never reaches it.
-    fn require_writable(&self) -> PyResult<()> {
+    pub(crate) fn require_writable(&self) -> PyResult<()> {
         if self.settings.is_writable {
             return Ok(());
         }
         Err(error::exception(zshard::store::Error::ReadOnly { location: self.inner.location().to_string() }))
     }
+}
+
+fn as_out<'a, 'py>(out: &'a Bound<'py, PyAny>) -> PyResult<&'a NdArray<'py>> {
+    out.cast::<PyUntypedArray>().map_err(|_| PyTypeError::new_err("out must be a NumPy array"))
+}
+
+/// `out`, if it is an array of this shape.
+pub(crate) fn checked_out<'a, 'py>(
+    out: &'a Bound<'py, PyAny>,
+    shape: &[usize],
+) -> PyResult<&'a NdArray<'py>> {
+    let out = as_out(out)?;
+    if out.shape() != shape {
+        let (found, wanted) = (show(out.shape()), show(shape));
+        return Err(PyValueError::new_err(format!("out has shape {found}, but the selection has {wanted}")));
+    }
+    Ok(out)
+}
+
+/// The elements of `out`, if the engine can decode straight into them.
+pub(crate) fn window_in_place(
+    out: &NdArray<'_>,
+    index: &Index,
+    dtype: &Dtype<'_>,
+) -> PyResult<Option<Window>> {
+    if index.is_empty() || dtype.has_object() || !out.dtype().is_equiv_to(dtype) {
+        return Ok(None);
+    }
+    let window = Window::new(out, &index.shape, &index.folded)?;
+    Ok(window.and_then(|mut window| window.view_mut().is_some().then_some(window)))
 }

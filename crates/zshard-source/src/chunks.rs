@@ -1,7 +1,6 @@
 //! An array's chunks, as work on whole arrays sees them: what is stored, and reading it in bulk.
 
 use std::collections::BTreeSet;
-use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -16,14 +15,11 @@ use zshard_engine::folder::Folder;
 use zshard_engine::layout::{Layout, ShardAddress};
 use zshard_engine::read;
 use zshard_engine::read::{ChunkCache, pages};
-use zshard_engine::schedule::{Workers, lock};
+use zshard_engine::schedule::{Width, Workers, lock};
 use zshard_engine::{Error, Monitor, Result, element};
 
 /// With more chunks than this to visit in a block, taking all of it is faster.
 const SPARSE_CHUNKS: usize = 4096;
-
-/// Threads that may wait for a local disk at once.
-const DISK_WIDTH: usize = 8;
 
 /// What a thread holds besides its chunks: a job's stored bytes, and the state of a compressor.
 const WORKER_BYTES: u64 = 3 << 20;
@@ -106,10 +102,9 @@ impl Chunks {
             if call.is_remote() && self.layout.sharding.is_some() { call.traits.batch_bytes() } else { 0 };
         let each = 2 * self.layout.chunk_bytes as u64 + WORKER_BYTES.max(fetched);
         let most = usize::try_from(memory / each).unwrap_or(usize::MAX).max(1);
-        let waiting = if access == Access::Write && self.folder.options.sync { DISK_WIDTH } else { 0 };
-        let width = call.traits.requests().max(requests).max(waiting);
-        let threads = self.folder.options.threads.map_or(call.workers.threads(), NonZeroUsize::get);
-        call.workers = Workers::new(threads.min(most), width.min(most), monitor.cloned());
+        let own = call.workers.width();
+        let (computing, running) = (own.computing.min(most), own.running.max(requests).min(most));
+        call.workers = Workers::new(Width { computing, running, ..own }, monitor.cloned());
         call
     }
 

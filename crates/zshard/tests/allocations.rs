@@ -41,15 +41,18 @@ fn seen(work: impl FnOnce()) -> (usize, usize) {
 // One test, since the engine's idle buffers are shared by the process.
 #[test]
 fn nothing_is_allocated_for_each_chunk_or_for_a_whole_shard() {
+    [None, Some("zstd:1"), Some("blosc:zstd:1+crc32c")].into_iter().for_each(count_allocations);
+}
+
+fn count_allocations(compressor: Option<&str>) {
     const CHUNK: usize = 16 << 10;
     const CHUNKS: usize = 1024;
     let folder = tempfile::tempdir().unwrap();
     let length = (CHUNKS * CHUNK) as u64;
     let builder = ArrayBuilder::new(&[length], DataType::UInt8).shards(&[length]).chunks(&[CHUNK as u64]);
-    // With stored metadata, a write would also count the parsing of that.
-    let options = Options::new().writable(true).threads(1).sync(false);
-    let metadata = builder.compressor("zstd:1").metadata().unwrap();
-    let array = Array::with_metadata(folder.path(), metadata, &options).unwrap();
+    let options = Options::new().threads(1).sync(false);
+    let builder = compressor.into_iter().fold(builder, ArrayBuilder::compressor);
+    let array = builder.create(folder.path(), &options).unwrap();
     let mut noise = vec![0; CHUNKS * CHUNK];
     fastrand::Rng::with_seed(0).fill(&mut noise);
     let (values, mut result) = (Array1::from(noise), vec![0; CHUNKS * CHUNK]);
@@ -59,8 +62,10 @@ fn nothing_is_allocated_for_each_chunk_or_for_a_whole_shard() {
     let scan = seen(|| array.read_into(&mut [(Selection::all(), view)]).unwrap());
     assert!(values.as_slice() == Some(&result));
     let patch = seen(|| array.write(Selection::all().index(5), &arr0(1u8)).unwrap());
+    // Any call may parse the metadata again, to see that the array has not been replaced.
+    let (parsing, _) = seen(|| drop(Array::open(folder.path(), &options).unwrap()));
     for (count, largest) in [store, scan, patch] {
-        assert!(count < CHUNKS / 16, "{count} allocations");
+        assert!(count < parsing + CHUNKS / 16, "{count} allocations with {compressor:?}");
         assert!(largest <= 4 << 20, "an allocation of {largest} bytes");
     }
 }

@@ -1,7 +1,6 @@
 //! S3, Google Cloud Storage, Azure and HTTP, through `object_store`.
 
 mod bucket;
-mod budget;
 mod client;
 mod conditional;
 mod failure;
@@ -28,6 +27,7 @@ use self::object::RemoteObject;
 use self::settings::{Service, Settings};
 use self::transport::observe;
 use self::update::RemoteUpdate;
+use crate::budget;
 use crate::key::{LOCK_SUFFIX, check_prefix};
 use crate::{Error, Hint, Object, Result, Store, Traits, Update, redact};
 

@@ -3,6 +3,7 @@
 mod batch;
 mod current;
 mod shape;
+mod submit;
 mod transfer;
 
 use std::fmt;
@@ -19,7 +20,7 @@ use crate::call::{Access, Call, Origin};
 use crate::folder::Folder;
 use crate::layout::Layout;
 use crate::read::ChunkCache;
-use crate::schedule::lock;
+use crate::schedule::{Line, lock};
 use crate::write::{Held, maintain};
 use crate::{Location, Monitor, Options, Result, WriteMode, node};
 
@@ -31,6 +32,16 @@ use crate::{Location, Monitor, Options, Result, WriteMode, node};
 pub struct Array {
     state: Arc<State>,
     monitor: Option<Monitor>,
+    caller: Caller,
+}
+
+/// Who uses a handle.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Caller {
+    /// Its calls come after what was submitted before them.
+    User,
+    /// A submitted job, whose turn it is.
+    Job,
 }
 
 struct State {
@@ -42,6 +53,8 @@ struct State {
     checked: ArcSwapOption<Version>,
     chunks: ChunkCache,
     batches: PerProcess<Batches>,
+    /// The order of submitted reads and writes. A forked child has none: the parent runs them.
+    line: PerProcess<Arc<Line>>,
 }
 
 impl Array {
@@ -79,15 +92,24 @@ impl Array {
         let chunks = ChunkCache::new(folder.options.cache_bytes);
         let (checked, batches) = (ArcSwapOption::empty(), PerProcess::new());
         Ok(Self {
-            state: Arc::new(State { folder, layout, origin, checked, chunks, batches }),
+            state: Arc::new(State {
+                folder,
+                layout,
+                origin,
+                checked,
+                chunks,
+                batches,
+                line: PerProcess::new(),
+            }),
             monitor: None,
+            caller: Caller::User,
         })
     }
 
     /// The same array, with `monitor` following the calls made through the new handle.
     #[must_use]
     pub fn monitored(&self, monitor: Monitor) -> Self {
-        Self { state: Arc::clone(&self.state), monitor: Some(monitor) }
+        Self { state: Arc::clone(&self.state), monitor: Some(monitor), caller: self.caller }
     }
 
     /// Where the array is.
@@ -165,6 +187,7 @@ impl Array {
     /// # Errors
     /// If the store cannot be listed, or an index is damaged.
     pub fn stored_chunks(&self) -> Result<Vec<Vec<u64>>> {
+        self.await_submitted(Access::Read)?;
         self.run(Access::Read, maintain::stored_chunks)
     }
 
@@ -174,6 +197,7 @@ impl Array {
     /// # Errors
     /// If the array is read-only, an index is damaged, or the store fails.
     pub fn compact(&self) -> Result<u64> {
+        self.await_submitted(Access::Write)?;
         self.run(Access::Write, maintain::compact)
     }
 

@@ -20,7 +20,7 @@ impl Array {
     /// # Errors
     /// If the selection or `T` does not fit the array, or stored data is damaged or out of reach.
     pub fn read<T: Element>(&self, selection: impl Into<Selection>) -> Result<ArrayD<T>> {
-        let (selection, snapshot) = (selection.into(), self.snapshot());
+        let (selection, snapshot) = (selection.into(), self.snapshot(Access::Read)?);
         let metadata = &snapshot.layout.metadata;
         let shape = in_memory(&selection.shape(metadata.shape())?)?;
         let heap = crate::element::heap_for::<T>(metadata)?;
@@ -42,7 +42,7 @@ impl Array {
         selection: impl Into<Selection>,
         values: &ArrayRef<T, D>,
     ) -> Result<()> {
-        let (selection, snapshot) = (selection.into(), self.snapshot());
+        let (selection, snapshot) = (selection.into(), self.snapshot(Access::Write)?);
         let metadata = &snapshot.layout.metadata;
         let shape = in_memory(&selection.shape(metadata.shape())?)?;
         let heap = crate::element::heap_for::<T>(metadata)?;
@@ -58,7 +58,7 @@ impl Array {
     /// As [`read`](Self::read), and for variable-length types. The views then hold anything.
     #[inline]
     pub fn read_into(&self, requests: &mut [(Selection, ViewMut<'_>)]) -> Result<()> {
-        self.read_views(self.snapshot(), requests, None)
+        self.read_views(self.snapshot(Access::Read)?, requests, None)
     }
 
     /// Writes each view to its selection, the later over the earlier, and each shard once.
@@ -66,13 +66,14 @@ impl Array {
     /// # Errors
     /// As [`write`](Self::write), and for variable-length types.
     pub fn write_from(&self, requests: &[(Selection, View<'_>)]) -> Result<()> {
-        self.write_views(self.snapshot(), requests, None)
+        self.write_views(self.snapshot(Access::Write)?, requests, None)
     }
 
     #[inline]
-    fn snapshot(&self) -> Snapshot<'_> {
+    fn snapshot(&self, access: Access) -> Result<Snapshot<'_>> {
+        self.await_submitted(access)?;
         let held = self.open_batch();
-        Snapshot { held, layout: self.state.layout.load_full() }
+        Ok(Snapshot { held, layout: self.state.layout.load_full() })
     }
 
     fn read_views(

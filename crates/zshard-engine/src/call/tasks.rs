@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use ndslice::{Block, Piece, Plan, Split};
 use smallvec::SmallVec;
 
-use super::Call;
+use super::context::Call;
 use crate::layout::{PerAxis, ShardAddress};
 use crate::{Error, Result};
 
@@ -44,6 +44,13 @@ pub struct Use {
     pub part: u32,
     /// The number of the piece in the part's split.
     pub piece: u32,
+}
+
+impl Use {
+    /// The use of a whole chunk, by no plan.
+    pub fn of(slot: usize) -> Self {
+        Self { slot: slot as u32, part: 0, piece: 0 }
+    }
 }
 
 impl<'a> Tasks<'a> {

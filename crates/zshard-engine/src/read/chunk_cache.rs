@@ -1,22 +1,20 @@
 //! Decoded chunks, kept for the version of the shard that they came from.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use morton::Lru;
-use zarr_store::{PerProcess, Version};
+use zarr_store::{PerProcess, SharedLru, Version};
 
 use crate::layout::{PerAxis, ShardAddress};
-use crate::schedule::lock;
 
 /// What an entry takes besides its chunk, roughly.
 const ENTRY_BYTES: usize = 200;
 
 type Key = (PerAxis<u64>, u32);
-type Entries = Lru<Key, (Version, Arc<[u8]>)>;
+type Entries = SharedLru<Key, (Version, Arc<[u8]>)>;
 
 pub struct ChunkCache {
     max_bytes: usize,
-    entries: PerProcess<Mutex<Entries>>,
+    entries: PerProcess<Entries>,
 }
 
 impl ChunkCache {
@@ -25,7 +23,7 @@ impl ChunkCache {
     }
 
     pub fn clear(&self) {
-        *lock(self.entries.get()) = Entries::default();
+        self.entries.get().clear();
     }
 
     pub(super) fn can_hold(&self, address: &ShardAddress) -> bool {
@@ -33,14 +31,13 @@ impl ChunkCache {
     }
 
     pub(super) fn get(&self, address: &ShardAddress, slot: u32, version: &Version) -> Option<Arc<[u8]>> {
-        let mut entries = lock(self.entries.get());
-        let (cached, chunk) = entries.get(&(address.coords.clone(), slot))?;
-        (cached == version && chunk.len() == address.chunk_bytes).then(|| Arc::clone(chunk))
+        let (cached, chunk) = self.entries.get().get(&(address.coords.clone(), slot))?;
+        (cached == *version && chunk.len() == address.chunk_bytes).then_some(chunk)
     }
 
     pub(super) fn put(&self, address: &ShardAddress, slot: u32, version: &Version, chunk: &[u8]) {
         let entry = (version.clone(), Arc::from(chunk));
         let (key, bytes) = ((address.coords.clone(), slot), chunk.len() + ENTRY_BYTES);
-        lock(self.entries.get()).put(key, entry, bytes, self.max_bytes);
+        self.entries.get().put(key, entry, bytes, self.max_bytes);
     }
 }

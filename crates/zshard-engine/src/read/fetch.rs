@@ -1,142 +1,173 @@
-//! How the wanted chunks of a shard are grouped into jobs, and what each job reads.
+//! The fetch stage: from the index entries of one version of a shard to their stored bytes.
+//!
+//! Nothing else reads a chunk from a store. So every consumer gets the same checks, the same merging of
+//! neighbouring ranges and the same read-ahead, and no index is used with the bytes of another version.
 
 use std::ops::Range;
 
-use shard_index::merge_ranges;
-use smallvec::SmallVec;
+use zarr_codecs::Scratch;
 use zarr_store::Shard;
 
+pub use super::jobs::Want;
+use super::jobs::{self, Latency};
+use super::read_ahead::ReadAhead;
+use crate::Result;
 use crate::call::Call;
 use crate::call::tasks::Use;
 use crate::layout::ShardAddress;
+use crate::schedule::{Buffers, Workspace};
 
-/// Below this decoded size, a system call for each chunk costs more than sorting them by offset.
-const SMALL_CHUNK: usize = 16 << 10;
-
-/// The decoded bytes of a job, unless that would leave threads idle.
-const JOB_BYTES: usize = 1 << 20;
-
-/// The adjacent bytes of the output that a row of chunks should fill, and the most that it may hold.
-const ROW_WIDTH: usize = 512;
-const ROW_BYTES: usize = 4 << 20;
-
-/// The stored bytes of one local read of small chunks: they stay in the cache until decoded.
-const LOCAL_WINDOW: u64 = 256 << 10;
-
-/// A use of a stored chunk.
-#[derive(Clone, Copy)]
-pub(super) struct Want {
-    pub(super) used: Use,
-    pub(super) start: u64,
-    pub(super) end: u64,
+/// An open shard, to fetch chunks from.
+pub struct Fetch<'a> {
+    call: &'a Call<'a>,
+    address: &'a ShardAddress,
+    shard: &'a Shard,
+    /// The most stored bytes that the codecs can make of a chunk.
+    limit: u64,
+    latency: Latency,
 }
 
-impl Want {
+/// What an index says of one chunk.
+pub enum Entry {
+    Missing,
+    Stored(Want),
+    /// It has this many bytes, which is too many to be valid. None of them is read.
+    TooLong(u64),
+}
+
+/// A thread's memory for decoding.
+pub struct Decoder<'a> {
+    pub decoded: &'a mut Vec<u8>,
+    pub scratch: &'a mut Scratch,
+}
+
+enum Destination<'a> {
+    End(&'a mut Vec<u8>),
+    Exactly(&'a mut [u8]),
+}
+
+impl<'a> Fetch<'a> {
     #[inline]
-    pub(super) fn range(&self) -> Range<u64> {
-        self.start..self.end
+    pub fn new(call: &'a Call<'a>, address: &'a ShardAddress, shard: &'a Shard) -> Self {
+        let limit = call.layout.pipeline.max_encoded_len(&address.chunk_shape).unwrap_or(u64::MAX);
+        let latency = if call.is_remote() && !shard.is_fetched() { Latency::Request } else { Latency::Local };
+        Self { call, address, shard, limit, latency }
     }
-}
 
-/// Wants that one thread decodes.
-pub(super) struct Job {
-    pub(super) wants: Range<usize>,
-    /// The bytes that hold them all, to read at once. Without it, each chunk is read by itself.
-    pub(super) window: Option<Range<u64>>,
-}
-
-pub(super) type Jobs = SmallVec<[Job; 1]>;
-
-/// How many neighbouring chunks to decode before scattering them together: enough for long stores,
-/// while they stay in the cache.
-pub(super) fn row(address: &ShardAddress) -> usize {
-    let lines: usize = address.chunk_shape.iter().rev().skip(1).product();
-    ROW_WIDTH.div_ceil(address.chunk_bytes / lines).min(ROW_BYTES / address.chunk_bytes).max(1)
-}
-
-/// Orders `wants` and cuts them into jobs. Within a job they follow the slots, so that uses of one
-/// chunk are adjacent and neighbours can be scattered as a row. `by_request` says that each read
-/// is a request to a server.
-pub(super) fn jobs(call: &Call<'_>, address: &ShardAddress, by_request: bool, wants: &mut [Want]) -> Jobs {
-    let by_slot = |want: &Want| (want.used.slot, want.used.part);
-    let mut jobs = Jobs::new();
-    let mut first = 0;
-    if wants.len() > 1 && (by_request || address.chunk_bytes < SMALL_CHUNK) {
-        let most = if by_request { call.traits.batch_bytes() } else { LOCAL_WINDOW };
-        wants.sort_unstable_by_key(|want| want.start);
-        for (window, count) in merge_ranges(wants.iter().map(Want::range), call.traits.max_gap(), most) {
-            jobs.push(Job { wants: first..first + count, window: Some(window) });
-            first += count;
-        }
-        jobs.iter().for_each(|job| wants[job.wants.clone()].sort_unstable_by_key(by_slot));
-        return jobs;
+    #[inline]
+    pub fn entry(&self, used: Use) -> Result<Entry> {
+        Ok(match self.shard.get(used.slot as usize)? {
+            None => Entry::Missing,
+            Some(range) if range.end - range.start > self.limit => Entry::TooLong(range.end - range.start),
+            Some(Range { start, end }) => Entry::Stored(Want { used, start, end }),
+        })
     }
-    wants.sort_unstable_by_key(by_slot);
-    // Whole rows, unless that would leave threads idle.
-    let share = (wants.len() / (4 * call.workers.threads())).max(1);
-    let count = (JOB_BYTES / address.chunk_bytes).next_multiple_of(row(address)).max(row(address)).min(share);
-    while first < wants.len() {
-        let mut end = (first + count).min(wants.len());
-        while end < wants.len() && wants[end].used.slot == wants[end - 1].used.slot {
-            end += 1;
-        }
-        jobs.push(Job { wants: first..end, window: None });
-        first = end;
-    }
-    jobs
-}
 
-/// Keeps a disk busy ahead of the decoders when a shard is not in the page cache.
-pub(super) struct ReadAhead {
-    /// The wanted bytes in file order, in as many shares as there are jobs, or nothing if cached.
-    ranges: Vec<Range<u64>>,
-    share: usize,
-}
-
-impl ReadAhead {
-    /// The kernel cuts longer hints short.
-    const HINT: u64 = 128 << 10;
-    /// How many hints are given at once.
-    const DEPTH: usize = 256;
-
-    pub(super) fn start(call: &Call<'_>, shard: &Shard, wants: &[Want], jobs: usize) -> Self {
-        let mut ahead = Self { ranges: Vec::new(), share: 0 };
-        let [first, .., last] = wants else { return ahead };
-        if call.is_remote() || (shard.is_resident(first.end - 1) && shard.is_resident(last.start)) {
-            return ahead;
-        }
-        // Jobs go by slot and files by Morton order: sorting stretches of wants keeps the hints
-        // both long, and near to what is decoded next.
-        let stored: u64 = wants.iter().map(|want| want.end - want.start).sum();
-        let stretches = stored.div_ceil(Self::HINT * Self::DEPTH as u64) as usize;
-        for stretch in wants.chunks(wants.len().div_ceil(stretches)) {
-            let mut ranges: Vec<_> = stretch.iter().map(Want::range).collect();
-            ranges.sort_unstable_by_key(|range| range.start);
-            for (merged, _) in merge_ranges(ranges, 0, u64::MAX) {
-                let starts = merged.clone().step_by(Self::HINT as usize);
-                ahead.ranges.extend(starts.map(|start| start..merged.end.min(start + Self::HINT)));
+    /// As [`entry`](Self::entry), for a consumer that stops at damage.
+    #[inline]
+    pub fn want(&self, used: Use) -> Result<Option<Want>> {
+        match self.entry(used)? {
+            Entry::Missing => Ok(None),
+            Entry::Stored(want) => Ok(Some(want)),
+            Entry::TooLong(length) => {
+                let cause =
+                    format!("{length} stored bytes are too many for a chunk of {}", self.address.chunk_bytes);
+                Err(self.address.failure(used.slot as usize, zarr_codecs::Error::Corrupt(cause)))
             }
         }
-        ahead.share = ahead.ranges.len().div_ceil(jobs);
-        ahead.hint(shard, 0..ahead.lead());
-        ahead
     }
 
-    /// Gives the hints that become due when `job` begins.
-    pub(super) fn advance(&self, shard: &Shard, job: usize) {
-        let first = self.lead() + job * self.share;
-        self.hint(shard, first..first + self.share);
+    /// Shares `wants` out among the call's threads. Each share comes in the order of its slots, so the uses of one
+    /// chunk are adjacent.
+    #[inline]
+    pub fn run(
+        &self,
+        wants: &mut [Want],
+        consume: impl Fn(&[Want], &mut Window<'_>, Decoder<'_>) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let Self { call, address, shard, .. } = *self;
+        if wants.is_empty() {
+            return self.confirm();
+        }
+        let jobs = jobs::jobs(call, address, self.latency, wants);
+        let ahead = ReadAhead::start(call, shard, wants, jobs.len());
+        let cost = call.cost(wants.len() / jobs.len() * address.chunk_bytes);
+        call.workers.for_each(jobs.len(), cost, |number| {
+            ahead.advance(shard, number);
+            let (job, mut workspace) = (&jobs[number], Workspace::take());
+            let Buffers { fetched, decoded, scratch, .. } = &mut *workspace;
+            fetched.clear();
+            let mut window = self.window(fetched);
+            if let Some(range) = &job.window {
+                window.bytes(range.clone())?;
+            }
+            consume(&wants[job.wants.clone()], &mut window, Decoder { decoded, scratch })?;
+            call.workers.report(job.wants.len() * address.chunk_bytes)
+        })
     }
 
-    fn lead(&self) -> usize {
-        2 * Self::DEPTH
+    /// A window that keeps its bytes after what `buffer` holds now.
+    #[inline]
+    pub fn window<'w>(&'w self, buffer: &'w mut Vec<u8>) -> Window<'w> {
+        Window { fetch: self, base: buffer.len(), buffer, held: None }
     }
 
-    fn hint(&self, shard: &Shard, numbers: Range<usize>) {
-        self.ranges
-            .iter()
-            .take(numbers.end)
-            .skip(numbers.start)
-            .for_each(|range| shard.prefetch(range.clone()));
+    /// Checks that the index is current, where no read has shown it.
+    pub(super) fn confirm(&self) -> Result<()> {
+        Ok(self.call.io(|| self.shard.confirm())?)
+    }
+
+    /// The one place where the bytes of chunks are read.
+    #[inline]
+    fn transfer(&self, range: Range<u64>, destination: Destination<'_>) -> Result<()> {
+        let read = || match destination {
+            Destination::End(buffer) => self.shard.read_append(range, buffer),
+            Destination::Exactly(bytes) => self.shard.read(range.start, bytes),
+        };
+        Ok(if self.latency == Latency::Request { self.call.io(read) } else { read() }?)
+    }
+}
+
+/// The stretch of a shard that one thread has in memory. It moves when bytes outside it are asked for.
+pub struct Window<'a> {
+    fetch: &'a Fetch<'a>,
+    buffer: &'a mut Vec<u8>,
+    /// Where the stretch begins in the buffer.
+    base: usize,
+    held: Option<Range<u64>>,
+}
+
+impl Window<'_> {
+    #[inline]
+    pub fn bytes(&mut self, range: Range<u64>) -> Result<&[u8]> {
+        let offset = match self.offset(&range) {
+            Some(offset) => offset,
+            None => {
+                self.held = None;
+                self.buffer.truncate(self.base);
+                self.fetch.transfer(range.clone(), Destination::End(self.buffer))?;
+                self.held = Some(range.clone());
+                self.base
+            }
+        };
+        Ok(&self.buffer[offset..][..(range.end - range.start) as usize])
+    }
+
+    /// Fetches and decodes one chunk. One that is stored as it is in memory skips the buffer.
+    #[inline]
+    pub fn decode(&mut self, want: &Want, scratch: &mut Scratch, chunk: &mut [u8]) -> Result<()> {
+        let Fetch { call, address, .. } = *self.fetch;
+        let is_plain = call.layout.pipeline.is_identity() && want.end - want.start == chunk.len() as u64;
+        if is_plain && self.offset(&want.range()).is_none() {
+            return self.fetch.transfer(want.range(), Destination::Exactly(chunk));
+        }
+        call.decode(address, want.used.slot as usize, self.bytes(want.range())?, scratch, chunk)
+    }
+
+    /// Where `range` lies in the buffer, if it does.
+    #[inline]
+    fn offset(&self, range: &Range<u64>) -> Option<usize> {
+        let held = self.held.as_ref().filter(|held| held.start <= range.start && range.end <= held.end)?;
+        Some(self.base + (range.start - held.start) as usize)
     }
 }

@@ -1,13 +1,22 @@
-//! Who does the work: threads, and the buffers that they work with. It knows nothing of arrays.
+//! Who does the work, and when: one pool of threads, the loops and queued jobs that borrow them, and their
+//! buffers. It knows nothing of arrays.
 
+mod line;
 mod pool;
+mod submission;
 mod sync;
+mod team;
 mod workers;
 mod workspace;
 
+pub use line::Access;
+pub(crate) use line::Line;
+pub use primitives::lock;
+pub use submission::Submission;
+pub(crate) use submission::submit;
 pub(crate) use sync::Turns;
-pub use sync::lock;
-pub(crate) use workers::WORTH_A_THREAD;
-pub use workers::Workers;
+pub(crate) use workers::{WORTH_A_THREAD, pool};
+pub use workers::{Width, Workers};
 pub(crate) use workspace::zeroed;
 pub use workspace::{Buffers, Workspace, sized};
+use zarr_store::primitives;

@@ -1,160 +1,186 @@
-//! Idle threads, lent to whichever loop asks.
+//! The threads of the process, shared by every call and every queued job.
 //!
-//! The pool belongs to the process, so a forked child starts its own. It grows on demand, and a thread
-//! that stays idle ends. An invitation that no thread has taken up is simply withdrawn: on a busy
-//! machine a loop never waits for help that did not come.
-#![allow(unsafe_code)]
+//! It grows on demand, and a thread that stays idle ends. What must hold:
+//! - Its size follows the widest demand, not the number of callers.
+//! - Beyond one thread a core, work starts only if the process's memory budget has room for its buffers.
+//! - Every job runs. Help is optional, so nothing that runs ever waits for work that has not started.
 
-use std::any::Any;
 use std::collections::VecDeque;
-use std::panic::{self, AssertUnwindSafe};
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::thread::{self, Thread};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
-use zarr_store::PerProcess;
+use zarr_store::budget::Share;
 
-use super::sync::lock;
+use super::primitives::atomic::{AtomicUsize, Ordering::Relaxed};
+use super::primitives::{Condvar, Mutex, MutexGuard, linger, lock, spawn, spin};
 
 /// Waking a thread takes a good part of a small read, so one that expects work soon waits this long awake.
-const SPIN: Duration = Duration::from_micros(150);
+pub(super) const SPIN: Duration = Duration::from_micros(150);
 
 /// How long an idle thread lives.
 const LINGER: Duration = Duration::from_millis(500);
 
-/// How often a loop's owner looks up while it waits for its helpers.
-const POLL: Duration = Duration::from_millis(50);
+/// Threads are counted apart by what they mostly do, so that a slow server never holds up local work.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Lane {
+    Computing,
+    Waiting,
+}
 
-static POOL: PerProcess<Pool> = PerProcess::new();
+/// What a piece of work asks of the pool.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Demand {
+    pub(crate) lane: Lane,
+    /// It waits while this many threads of its lane are busy.
+    pub(crate) threads: usize,
+    /// The buffers that it holds while it runs.
+    pub(crate) bytes: usize,
+}
 
-#[derive(Default)]
-struct Pool {
-    queue: Mutex<Queue>,
-    invited: Condvar,
-    /// Counts invitations, for threads that wait awake.
-    sent: AtomicUsize,
+/// Something for a thread to do. It must not unwind.
+pub(super) trait Work: Send + Sync {
+    fn run(&self);
+
+    /// Follows `run`, once the thread counts as idle: whoever learns of the end here can use the thread at once.
+    fn end(&self) {}
+}
+
+struct Item {
+    work: Arc<dyn Work>,
+    demand: Demand,
+    /// Set when the item is admitted.
+    _memory: Option<Share>,
+}
+
+pub(crate) struct Pool {
+    cores: usize,
+    state: Mutex<State>,
+    admitted: Condvar,
+    /// Counts admissions, for threads that wait awake.
+    admissions: AtomicUsize,
 }
 
 #[derive(Default)]
-struct Queue {
-    invitations: VecDeque<Team>,
+struct State {
+    lanes: [Queues; 2],
+    /// Counted as busy in their lanes, but not yet taken by a thread.
+    admitted: VecDeque<Item>,
+    threads: usize,
     idle: usize,
 }
 
-type Help<'a> = dyn Fn(&Team) + Sync + 'a;
-
-/// The helpers of one loop. It is only ever lent, so none can be invited once [`Team::scope`] returns.
-pub(super) struct Team(Arc<Shared>);
-
-struct Shared {
-    /// Valid while `pending` is above 0.
-    help: *const Help<'static>,
-    /// Invitations that are queued, or being followed.
-    pending: AtomicUsize,
-    spins: bool,
-    owner: Thread,
-    panic: Mutex<Option<Box<dyn Any + Send>>>,
+#[derive(Default)]
+struct Queues {
+    jobs: VecDeque<Item>,
+    help: VecDeque<Item>,
+    busy: usize,
 }
 
-// SAFETY: the pointer is a shared reference to a `Sync` value.
-unsafe impl Send for Shared {}
-// SAFETY: as above.
-unsafe impl Sync for Shared {}
-
-impl Team {
-    /// Runs `lead`, while a thread of the pool runs `help` for each [`invite`](Self::invite). Returns when
-    /// all have ended. `spins` says that there is a core for each of them.
-    pub(super) fn scope(spins: bool, help: &Help<'_>, lead: impl FnOnce(&Self)) {
-        // SAFETY: only the lifetime changes, and this function waits for every use, also on a panic.
-        let help = unsafe { std::mem::transmute::<*const Help<'_>, *const Help<'static>>(help) };
-        let (pending, owner) = (AtomicUsize::new(0), thread::current());
-        let team = Self(Arc::new(Shared { help, pending, spins, owner, panic: Mutex::new(None) }));
-        let led = panic::catch_unwind(AssertUnwindSafe(|| lead(&team)));
-        team.wait(|| _ = team.withdraw());
-        if let Some(payload) = led.err().or_else(|| lock(&team.0.panic).take()) {
-            panic::resume_unwind(payload);
-        }
-    }
-
-    pub(super) fn invite(&self) {
-        let pool = POOL.get();
-        self.0.pending.fetch_add(1, Relaxed);
-        let mut queue = lock(&pool.queue);
-        queue.invitations.push_back(Self(Arc::clone(&self.0)));
-        let short_of_threads = queue.invitations.len() > queue.idle;
-        queue.idle += usize::from(short_of_threads);
-        drop(queue);
-        pool.sent.fetch_add(1, Relaxed);
-        if !short_of_threads {
-            pool.invited.notify_one();
-        } else if thread::Builder::new().name("zshard".into()).spawn(|| pool.serve()).is_err() {
-            // The loop is merely slower.
-            lock(&pool.queue).idle -= 1;
-        }
-    }
-
-    /// Takes back the invitations that no thread has taken up, and says how many.
-    pub(super) fn withdraw(&self) -> usize {
-        let invitations = &mut lock(&POOL.get().queue).invitations;
-        let before = invitations.len();
-        invitations.retain(|team| !Arc::ptr_eq(&team.0, &self.0));
-        self.0.pending.fetch_sub(before - invitations.len(), AcqRel);
-        before - invitations.len()
-    }
-
-    /// Whether no invitation is queued or being followed.
-    pub(super) fn is_alone(&self) -> bool {
-        self.0.pending.load(Acquire) == 0
-    }
-
-    /// Waits until the owner is alone, and calls `meanwhile` now and then.
-    pub(super) fn wait(&self, mut meanwhile: impl FnMut()) {
-        if self.0.spins {
-            spin_until(|| self.is_alone());
-        }
-        while !self.is_alone() {
-            meanwhile();
-            thread::park_timeout(POLL);
-        }
+impl Queues {
+    /// Jobs go first: while there are any, they fill the lane without the cost of sharing a loop.
+    fn admit(&mut self, cores: usize) -> Option<Item> {
+        // A loop's owner may be a thread of the pool that only waits for its helpers.
+        let (queue, spare) = if self.jobs.is_empty() { (&mut self.help, cores) } else { (&mut self.jobs, 0) };
+        let demand = queue.front().filter(|item| self.busy < item.demand.threads + spare)?.demand;
+        let memory = if self.busy < cores { None } else { Some(Share::for_thread(demand.bytes as u64)?) };
+        self.busy += 1;
+        queue.pop_front().map(|item| Item { _memory: memory, ..item })
     }
 }
 
 impl Pool {
+    pub(super) fn new(cores: usize) -> Self {
+        Self { cores, state: Mutex::default(), admitted: Condvar::new(), admissions: AtomicUsize::new(0) }
+    }
+
+    pub(super) fn cores(&self) -> usize {
+        self.cores
+    }
+
+    /// Runs `work` when its turn comes.
+    pub(super) fn queue(&'static self, work: Arc<dyn Work>, demand: Demand) {
+        let mut state = lock(&self.state);
+        state.lanes[demand.lane as usize].jobs.push_back(Item { work, demand, _memory: None });
+        if self.dispatch(state) {
+            return;
+        }
+        // The system allows no thread at all, and the job must still run.
+        let mut state = lock(&self.state);
+        (state.threads, state.idle) = (state.threads + 1, state.idle + 1);
+        drop(state);
+        self.serve(Duration::ZERO);
+    }
+
+    /// Runs `work` if a thread comes free before it is [withdrawn](Self::withdraw).
+    pub(super) fn invite(&'static self, work: Arc<dyn Work>, demand: Demand) {
+        let mut state = lock(&self.state);
+        state.lanes[demand.lane as usize].help.push_back(Item { work, demand, _memory: None });
+        self.dispatch(state);
+    }
+
+    /// Takes back the invitations to `work` that no thread has taken up, and says how many.
+    pub(super) fn withdraw(&'static self, work: &dyn Work, lane: Lane) -> usize {
+        let remove = |items: &mut VecDeque<Item>| {
+            let before = items.len();
+            items.retain(|item| !std::ptr::addr_eq(Arc::as_ptr(&item.work), work));
+            before - items.len()
+        };
+        let mut state = lock(&self.state);
+        let (admitted, waiting) = (remove(&mut state.admitted), remove(&mut state.lanes[lane as usize].help));
+        state.lanes[lane as usize].busy -= admitted;
+        self.dispatch(state);
+        admitted + waiting
+    }
+
+    /// Admits what the limits allow, and finds threads for it. `false` if there is none to be had.
+    fn dispatch(&'static self, mut state: MutexGuard<'_, State>) -> bool {
+        let before = state.admitted.len();
+        while let Some(item) = state.lanes.iter_mut().find_map(|lane| lane.admit(self.cores)) {
+            state.admitted.push_back(item);
+        }
+        let (added, missing) =
+            (state.admitted.len() - before, state.admitted.len().saturating_sub(state.idle));
+        (state.threads, state.idle) = (state.threads + missing, state.idle + missing);
+        drop(state);
+        if added > 0 {
+            self.admissions.fetch_add(1, Relaxed);
+        }
+        (missing..added).for_each(|_| self.admitted.notify_one());
+        let refused = (0..missing).filter(|_| !spawn(|| self.serve(LINGER))).count();
+        if refused == 0 {
+            return true;
+        }
+        let mut state = lock(&self.state);
+        (state.threads, state.idle) = (state.threads - refused, state.idle - refused);
+        // The threads that there are take over.
+        self.admitted.notify_all();
+        state.threads > 0
+    }
+
     /// The life of a thread. It begins counted as idle.
-    fn serve(&self) {
-        while let Some(team) = self.next() {
-            // SAFETY: this invitation is still pending, so `Team::scope` has not returned.
-            let help = unsafe { &*team.0.help };
-            if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| help(&team))) {
-                *lock(&team.0.panic) = Some(payload);
-            }
-            let mut queue = lock(&self.queue);
-            queue.idle += 1;
-            let (sent, more) = (self.sent.load(Relaxed), !queue.invitations.is_empty());
-            drop(queue);
-            if team.0.pending.fetch_sub(1, AcqRel) == 1 {
-                team.0.owner.unpark();
-            }
-            if team.0.spins && !more {
-                spin_until(|| self.sent.load(Relaxed) != sent);
+    fn serve(&'static self, patience: Duration) {
+        while let Some(Item { work, demand, _memory: memory }) = self.next(patience) {
+            work.run();
+            drop(memory);
+            let mut state = lock(&self.state);
+            state.lanes[demand.lane as usize].busy -= 1;
+            state.idle += 1;
+            let (seen, has_work) = (self.admissions.load(Relaxed), !state.admitted.is_empty());
+            self.dispatch(state);
+            work.end();
+            drop(work);
+            if demand.lane == Lane::Computing && !has_work {
+                spin(SPIN, || self.admissions.load(Relaxed) != seen);
             }
         }
     }
 
-    fn next(&self) -> Option<Team> {
-        let waited =
-            self.invited.wait_timeout_while(lock(&self.queue), LINGER, |queue| queue.invitations.is_empty());
-        let (mut queue, _) = waited.unwrap_or_else(PoisonError::into_inner);
-        queue.idle -= 1;
-        queue.invitations.pop_front()
-    }
-}
-
-fn spin_until(done: impl Fn() -> bool) {
-    let start = Instant::now();
-    while !done() && start.elapsed() < SPIN {
-        std::hint::spin_loop();
+    fn next(&'static self, patience: Duration) -> Option<Item> {
+        let mut state =
+            linger(&self.admitted, lock(&self.state), patience, |state| !state.admitted.is_empty());
+        let item = state.admitted.pop_front();
+        state.idle -= 1;
+        state.threads -= usize::from(item.is_none());
+        item
     }
 }

@@ -1,12 +1,18 @@
 //! The two ways in which the threads of one call wait for each other.
 
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::convert::Infallible;
+use std::sync::PoisonError;
 
+use zarr_store::patience::{self, Wait};
+
+use super::primitives::{Condvar, Mutex, lock, wait_until};
 use crate::{Error, Result};
 
-/// Locks `mutex`, also after a panic elsewhere: that panic reaches its own caller.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+/// These waits end when another thread of the call moves on. That one may be waiting to hear that the call is
+/// cancelled, which asking here tells it.
+fn look_up() -> Result<(), Infallible> {
+    _ = patience::check(Wait::Other);
+    Ok(())
 }
 
 /// A counting semaphore.
@@ -21,8 +27,8 @@ impl Gate {
     }
 
     pub(crate) fn enter(&self) {
-        let free = self.freed.wait_while(lock(&self.free), |free| *free == 0);
-        *free.unwrap_or_else(PoisonError::into_inner) -= 1;
+        let Ok(mut free) = wait_until((&self.free, &self.freed), |free| *free > 0, look_up);
+        *free -= 1;
     }
 
     pub(crate) fn leave(&self) {
@@ -66,11 +72,8 @@ impl<T> Turn<'_, T> {
     }
 
     pub(crate) fn wait(&self) {
-        drop(
-            self.turns
-                .advanced
-                .wait_while(lock(&self.turns.next), |next| next.is_some_and(|n| n != self.job)),
-        );
+        let has_come = |next: &Option<usize>| next.is_none_or(|next| next == self.job);
+        let Ok(_turn) = wait_until((&self.turns.next, &self.turns.advanced), has_come, look_up);
     }
 
     /// Uses the value. If an earlier job failed, its error is the one that counts.

@@ -7,50 +7,129 @@
 //! A waiting thread never takes on other work, as it would in a work-stealing pool: it may hold
 //! one shard's lock, and waiting for a second could deadlock with another process.
 
-use std::sync::Mutex;
+use std::num::NonZeroUsize;
+use std::ops::ControlFlow;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicUsize};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use super::pool::Team;
-use super::sync::{Gate, lock};
+use zarr_store::PerProcess;
+use zarr_store::patience::{self, Check, Wait, Watch};
+
+use super::pool::{Demand, Lane, Pool};
+use super::primitives::lock;
+use super::sync::Gate;
+use super::team::Team;
 use crate::{Error, Monitor, Result};
 
 /// Work, in decoded bytes, that pays for waking a thread.
 pub(crate) const WORTH_A_THREAD: usize = 64 << 10;
 
+/// More than any machine runs, and few enough to multiply by.
+const MAX_THREADS: usize = 1 << 16;
+
+/// The pool of this process. A forked child starts its own.
+pub(crate) fn pool() -> &'static Pool {
+    static POOL: PerProcess<Pool> = PerProcess::new();
+    POOL.get()
+}
+
+impl Default for Pool {
+    fn default() -> Self {
+        Self::new(std::thread::available_parallelism().map_or(1, NonZeroUsize::get))
+    }
+}
+
+/// How many threads a call may use, its own included.
+#[derive(Debug, Clone, Copy)]
+pub struct Width {
+    /// Those that compute at once.
+    pub computing: usize,
+    /// All of them, where more are started to wait for I/O.
+    pub running: usize,
+    /// The buffers of each.
+    pub bytes: usize,
+}
+
+impl Width {
+    /// `threads` compute, or one for each core, and `waiting` may wait for I/O.
+    pub(crate) fn new(threads: Option<NonZeroUsize>, waiting: usize, bytes: usize) -> Self {
+        let computing = threads.map_or_else(|| pool().cores(), NonZeroUsize::get).min(MAX_THREADS);
+        Self { computing, running: waiting.clamp(computing, MAX_THREADS), bytes }
+    }
+
+    pub(crate) fn demand(&self) -> Demand {
+        let lane = if self.running > self.computing { Lane::Waiting } else { Lane::Computing };
+        Demand { lane, threads: self.running.max(pool().cores()), bytes: self.bytes }
+    }
+}
+
 pub struct Workers {
-    threads: usize,
+    width: Width,
     /// How many more threads may start. It dips below 0 while a thread that lent its place resumes.
-    vacancies: AtomicIsize,
-    /// Lets only `threads` compute at once, where more are started to wait for I/O.
+    vacancies: OnceLock<Arc<AtomicIsize>>,
+    /// Lets only some compute at once, where more are started to wait for I/O.
     gate: Option<Gate>,
+    /// `None` if nothing can stop the call.
+    stop: Option<(Arc<Stop>, Watch)>,
+}
+
+/// Whether a call is to stop. Once one of its threads has learnt that, all know.
+struct Stop {
     monitor: Option<Monitor>,
+    /// What watched the calling thread's waits before the call began.
+    outer: Option<Arc<dyn Check>>,
     cancelled: AtomicBool,
 }
 
-impl Workers {
-    /// At most `threads` compute, and `width` run, the caller included.
-    pub fn new(threads: usize, width: usize, monitor: Option<Monitor>) -> Self {
-        Self {
-            threads,
-            vacancies: AtomicIsize::new(isize::try_from(width.max(threads) - 1).unwrap_or(isize::MAX)),
-            gate: (width > threads).then(|| Gate::new(threads - 1)),
-            monitor,
-            cancelled: AtomicBool::new(false),
+impl Stop {
+    fn report(&self, bytes: usize) -> Result<()> {
+        if self.cancelled.load(Relaxed) {
+            return Err(Error::Cancelled);
         }
+        let reported = self.monitor.as_ref().map_or(Ok(()), |monitor| monitor.report(bytes as u64));
+        reported.inspect_err(|_| self.cancelled.store(true, Relaxed))
+    }
+}
+
+impl Check for Stop {
+    fn go_on(&self, wait: Wait) -> ControlFlow<()> {
+        if self.report(0).is_ok() && self.outer.as_ref().is_none_or(|outer| outer.go_on(wait).is_continue()) {
+            return ControlFlow::Continue(());
+        }
+        self.cancelled.store(true, Relaxed);
+        ControlFlow::Break(())
+    }
+}
+
+impl Workers {
+    /// While they live, `monitor` can also end the waits of this thread.
+    pub fn new(width: Width, monitor: Option<Monitor>) -> Self {
+        let outer = patience::innermost();
+        let stop = (monitor.is_some() || outer.is_some()).then(|| {
+            let stop = Arc::new(Stop { monitor, outer, cancelled: AtomicBool::new(false) });
+            (Arc::clone(&stop), patience::watch(stop))
+        });
+        let gate = (width.running > width.computing).then(|| Gate::new(width.computing - 1));
+        Self { width, vacancies: OnceLock::new(), gate, stop }
     }
 
+    pub fn width(&self) -> Width {
+        self.width
+    }
+
+    /// How many compute at once.
     pub fn threads(&self) -> usize {
-        self.threads
+        self.width.computing
     }
 
     /// Tells the monitor of `bytes` more done, and fails if the call is to stop.
     pub fn report(&self, bytes: usize) -> Result<()> {
-        let Some(monitor) = &self.monitor else { return Ok(()) };
-        if self.cancelled.load(Relaxed) {
-            return Err(Error::Cancelled);
-        }
-        monitor.report(bytes as u64).inspect_err(|_| self.cancelled.store(true, Relaxed))
+        self.stop.as_ref().map_or(Ok(()), |(stop, _)| stop.report(bytes))
+    }
+
+    fn vacancies(&self) -> &Arc<AtomicIsize> {
+        self.vacancies.get_or_init(|| Arc::new(AtomicIsize::new(self.width.running as isize - 1)))
     }
 
     /// Runs `wait`, which blocks without computing, and lets another thread compute meanwhile.
@@ -80,7 +159,13 @@ impl Workers {
     fn share(&self, count: usize, cost: usize, task: &(dyn Fn(usize) -> Result<()> + Sync)) -> Result<()> {
         let shared =
             Loop { workers: self, task, count, cost, next: AtomicUsize::new(0), failure: Mutex::new(None) };
-        Team::scope(self.gate.is_none(), &|team| shared.help(team), |team| shared.lead(team));
+        Team::scope(
+            pool(),
+            self.width.demand(),
+            Arc::clone(self.vacancies()),
+            &|team| shared.help(team),
+            |team| shared.lead(team),
+        );
         lock(&shared.failure).take().map_or(Ok(()), Err)
     }
 }
@@ -106,31 +191,29 @@ impl Loop<'_> {
         if team.is_alone() {
             return;
         }
+        team.withdraw();
         // Its own place is free too, while it waits.
-        workers.vacancies.fetch_add(team.withdraw() as isize + 1, Relaxed);
-        workers.blocking(|| team.wait(|| workers.report(0).unwrap_or_else(|error| self.fail(error))));
-        workers.vacancies.fetch_sub(1, Relaxed);
+        workers.vacancies().fetch_add(1, Relaxed);
+        // Only this thread may be able to learn that the call is to stop, as with a signal in Python.
+        let look_up = || patience::check(Wait::Other).unwrap_or_else(|error| self.fail(error.into()));
+        workers.blocking(|| team.wait(look_up));
+        workers.vacancies().fetch_sub(1, Relaxed);
     }
 
     fn help(&self, team: &Team) {
-        let Workers { vacancies, gate, .. } = self.workers;
+        let Workers { gate, stop, .. } = self.workers;
+        let _watch = stop.as_ref().map(|(stop, _)| patience::watch(stop.clone()));
         gate.iter().for_each(Gate::enter);
-        let _gone = Finally(|| {
-            gate.iter().for_each(Gate::leave);
-            vacancies.fetch_add(1, Relaxed);
-        });
+        let _gone = Finally(|| gate.iter().for_each(Gate::leave));
         self.work(team);
     }
 
     fn work(&self, team: &Team) {
         // A panic ends the loop for everyone.
         let _over = Finally(|| self.next.store(self.count, Relaxed));
-        let take_vacancy =
-            || self.workers.vacancies.fetch_update(Relaxed, Relaxed, |free| (free > 0).then(|| free - 1));
         while let Ok(number) = self.next.fetch_update(Relaxed, Relaxed, |n| (n < self.count).then_some(n + 1))
         {
-            if (self.count - number - 1).saturating_mul(self.cost) >= WORTH_A_THREAD && take_vacancy().is_ok()
-            {
+            if (self.count - number - 1).saturating_mul(self.cost) >= WORTH_A_THREAD {
                 team.invite();
             }
             if let Err(error) = (self.task)(number).and_then(|()| self.workers.report(0)) {

@@ -1,18 +1,51 @@
 //! The buffers and codec contexts that a thread works with, reused across chunks and calls.
+//!
+//! Idle ones lie on one shelf for each core. A thread keeps to its own, so threads do not meet on a lock, and buffers
+//! stay in the cache that last held them.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use zarr_codecs::Scratch;
 use zarr_store::PerProcess;
 
-use super::sync::lock;
+use super::primitives::lock;
+use super::workers::pool;
 use crate::{Error, Result};
 
 /// Buffers above this size do not outlive their call.
 const KEPT_BYTES: usize = 8 << 20;
 
-static IDLE: PerProcess<Mutex<Vec<Buffers>>> = PerProcess::new();
+static IDLE: PerProcess<Shelves> = PerProcess::new();
+
+struct Shelves {
+    shelves: Box<[Shelf]>,
+    /// Whether any holds more than may outlive a call.
+    overfull: AtomicBool,
+}
+
+/// On cache lines of its own.
+#[derive(Default)]
+#[repr(align(128))]
+struct Shelf(Mutex<Vec<Buffers>>);
+
+impl Default for Shelves {
+    fn default() -> Self {
+        Self {
+            shelves: (0..pool().cores()).map(|_| Shelf::default()).collect(),
+            overfull: AtomicBool::new(false),
+        }
+    }
+}
+
+impl Shelves {
+    fn own(&self) -> usize {
+        static THREADS: AtomicUsize = AtomicUsize::new(0);
+        thread_local!(static NUMBER: usize = THREADS.fetch_add(1, Relaxed));
+        NUMBER.with(|number| number % self.shelves.len())
+    }
+}
 
 #[derive(Default)]
 pub struct Buffers {
@@ -25,21 +58,30 @@ pub struct Buffers {
     pub encoded: Vec<u8>,
 }
 
+impl Buffers {
+    fn is_small(&self) -> bool {
+        self.fetched.capacity() + self.decoded.capacity() + self.encoded.capacity() <= KEPT_BYTES
+    }
+}
+
 /// [`Buffers`] on loan.
 pub struct Workspace(Option<Buffers>);
 
 impl Workspace {
     pub fn take() -> Self {
-        Self(Some(lock(IDLE.get()).pop().unwrap_or_default()))
+        let idle = IDLE.get();
+        let (others, own_and_on) = idle.shelves.split_at(idle.own());
+        Self(Some(own_and_on.iter().chain(others).find_map(|shelf| lock(&shelf.0).pop()).unwrap_or_default()))
     }
 
-    /// Frees all idle buffers but `count` small ones.
-    pub(crate) fn trim(count: usize) {
-        let mut idle = lock(IDLE.get());
-        idle.retain(|idle| {
-            idle.fetched.capacity() + idle.decoded.capacity() + idle.encoded.capacity() <= KEPT_BYTES
-        });
-        idle.truncate(count);
+    /// Frees the large idle buffers, and all small ones but one for each core.
+    pub(crate) fn trim() {
+        let Shelves { shelves, overfull } = IDLE.get();
+        if overfull.load(Relaxed) && overfull.swap(false, Relaxed) {
+            let taken = shelves.iter().flat_map(|shelf| std::mem::take(&mut *lock(&shelf.0)));
+            let kept: Vec<_> = taken.filter(Buffers::is_small).collect();
+            shelves.iter().zip(kept).for_each(|(shelf, buffers)| lock(&shelf.0).push(buffers));
+        }
     }
 }
 
@@ -59,7 +101,12 @@ impl DerefMut for Workspace {
 
 impl Drop for Workspace {
     fn drop(&mut self) {
-        lock(IDLE.get()).extend(self.0.take());
+        let idle = IDLE.get();
+        let mut shelf = lock(&idle.shelves[idle.own()].0);
+        if !(shelf.is_empty() && self.is_small()) {
+            idle.overfull.store(true, Relaxed);
+        }
+        shelf.extend(self.0.take());
     }
 }
 

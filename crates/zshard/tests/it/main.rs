@@ -1,5 +1,6 @@
 //! Tests of the public interface.
 
+mod background;
 mod compatibility;
 mod convert;
 mod corpus;

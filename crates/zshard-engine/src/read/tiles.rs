@@ -1,4 +1,4 @@
-//! Reading many uncompressed chunks of a few bytes, where listing and sorting them would cost far
+//! The consumer of many uncompressed chunks of a few bytes, where listing and sorting them would cost far
 //! more than copying them.
 //!
 //! A block of chunks whose sides are powers of two is one stretch of a shard in Morton order. Each
@@ -11,7 +11,7 @@ use ndslice::{Cuts, Split, ViewMut};
 use shard_index::ShardIndex;
 use zarr_store::Shard;
 
-use super::output::Outputs;
+use super::fetch::Fetch;
 use crate::Result;
 use crate::call::Call;
 use crate::call::tasks::Task;
@@ -30,52 +30,72 @@ const ENTRY_BYTES: usize = 16;
 /// The longest stretch that is read for one tile of a shard in another order.
 const MOST_PER_TILE: u64 = 16 << 20;
 
-/// Fills the task's part of the outputs if this way suits it, and says whether. It gives up on
-/// scattered or damaged entries: the general way reads the one and explains the other.
-pub(super) fn read(
-    call: &Call<'_>,
-    task: &Task<'_>,
-    shard: &Shard,
-    outputs: &Outputs<'_, '_>,
-) -> Result<bool> {
-    let (address, size) = (&task.address, shard.size());
-    let suits = address.chunk_bytes <= TINY_CHUNK
-        && task.len() > 1
-        && task.len() as u64 * MOST_PER_CHUNK >= size
-        && call.layout.pipeline.is_identity()
-        && call.folder.options.read_missing_chunks
-        && (!call.is_remote() || shard.is_fetched());
-    let Some(index) = shard.index().filter(|_| suits) else { return Ok(false) };
-    let tiles = Tiles { call, address, shard, index };
-
-    if size <= TILE_BYTES as u64 {
-        let data = 0..size - if index.format().index_at_start() { 0 } else { index.as_bytes().len() as u64 };
-        return task.parts.iter().try_fold(true, |done, part| {
-            Ok(done && tiles.copy(&part.chunks, data.clone(), &mut outputs.view(part.request))?)
-        });
-    }
-    let (grid, done) = (tiles.grid()?, AtomicBool::new(true));
-    for part in &task.parts {
-        let split = part.block.split(&grid)?;
-        call.workers.for_each(split.len(), TILE_BYTES / 4, |number| {
-            let chunks = split.piece(number).block().split(&call.layout.chunks)?;
-            let stretch = done.load(Relaxed).then(|| tiles.stretch(&chunks)).flatten();
-            let copied = stretch.map(|stretch| tiles.copy(&chunks, stretch, &mut outputs.view(part.request)));
-            done.fetch_and(copied.unwrap_or(Ok(false))?, Relaxed);
-            Ok(())
-        })?;
-    }
-    Ok(done.into_inner())
-}
-
-struct Tiles<'a> {
+/// One task's chunks, as tiles.
+pub(super) struct Tiles<'a, 't> {
     call: &'a Call<'a>,
+    task: &'a Task<'t>,
     address: &'a ShardAddress,
-    shard: &'a Shard,
+    size: u64,
+    fetch: Fetch<'a>,
     index: &'a ShardIndex,
 }
 
-impl Tiles<'_> {
+/// Chunks that are read at once.
+pub(super) struct Tile<'a, 's> {
+    call: &'a Call<'a>,
+    address: &'a ShardAddress,
+    fetch: &'a Fetch<'a>,
+    index: &'a ShardIndex,
+    chunks: &'a Split<'s>,
+    /// The stored bytes that hold them all.
+    stretch: Range<u64>,
+}
+
+impl<'a, 't> Tiles<'a, 't> {
+    /// `None` unless this way suits the task.
+    #[inline]
+    pub(super) fn of(call: &'a Call<'a>, task: &'a Task<'t>, shard: &'a Shard) -> Option<Self> {
+        let (address, size) = (&task.address, shard.size());
+        let suits = address.chunk_bytes <= TINY_CHUNK
+            && task.len() > 1
+            && task.len() as u64 * MOST_PER_CHUNK >= size
+            && call.layout.pipeline.is_identity()
+            && call.folder.options.read_missing_chunks
+            && (!call.is_remote() || shard.is_fetched());
+        let index = shard.index().filter(|_| suits)?;
+        Some(Self { call, task, address, size, fetch: Fetch::new(call, address, shard), index })
+    }
+
+    /// Hands each tile to one call of `copy`, with the number of its request, and says whether all were copied. It
+    /// gives up on scattered or damaged entries: the general consumer reads the one and explains the other.
+    pub(super) fn for_each(&self, copy: impl Fn(usize, Tile<'_, '_>) -> Result<bool> + Sync) -> Result<bool> {
+        let Self { call, task, address, size, ref fetch, index } = *self;
+        if size <= TILE_BYTES as u64 {
+            let data =
+                0..size - if index.format().index_at_start() { 0 } else { index.as_bytes().len() as u64 };
+            return task.parts.iter().try_fold(true, |done, part| {
+                Ok(done
+                    && copy(
+                        part.request,
+                        Tile { call, address, fetch, index, chunks: &part.chunks, stretch: data.clone() },
+                    )?)
+            });
+        }
+        let (grid, done) = (self.grid()?, AtomicBool::new(true));
+        for part in &task.parts {
+            let split = part.block.split(&grid)?;
+            call.workers.for_each(split.len(), TILE_BYTES / 4, |number| {
+                let chunks = &split.piece(number).block().split(&call.layout.chunks)?;
+                let stretch = done.load(Relaxed).then(|| self.stretch(chunks)).flatten();
+                let copied = stretch
+                    .map(|stretch| copy(part.request, Tile { call, address, fetch, index, chunks, stretch }));
+                done.fetch_and(copied.unwrap_or(Ok(false))?, Relaxed);
+                Ok(())
+            })?;
+        }
+        Ok(done.into_inner())
+    }
+
     /// Tiles from the shard's corner on, made of the lowest bits of the Morton code.
     fn grid(&self) -> Result<Vec<Cuts>> {
         let Self { call, address, .. } = *self;
@@ -111,20 +131,23 @@ impl Tiles<'_> {
         let most = (chunks.len() as u64 * MOST_PER_CHUNK).clamp(TILE_BYTES as u64 / 16, MOST_PER_TILE);
         Some(start.min(end)..end).filter(|stretch| stretch.end - stretch.start <= most)
     }
+}
 
-    /// Reads `stretch`, which holds all of `chunks`, and copies them. `false` if one is not valid.
-    fn copy(&self, chunks: &Split<'_>, stretch: Range<u64>, view: &mut ViewMut<'_>) -> Result<bool> {
-        let Self { call, address, shard, index } = *self;
+impl Tile<'_, '_> {
+    /// Fetches the chunks, and writes their elements, and no others, to `view`. `false` if one is not valid.
+    pub(super) fn copy(self, view: &mut ViewMut<'_>) -> Result<bool> {
+        let Self { call, address, fetch, index, chunks, stretch } = self;
         let Buffers { fetched, decoded, .. } = &mut *Workspace::take();
         fetched.clear();
-        if stretch.is_empty() {
-            shard.confirm()?
+        let mut window = fetch.window(fetched);
+        let stored = if stretch.is_empty() {
+            fetch.confirm().map(|()| &[][..])
         } else {
-            shard.read_append(stretch.clone(), fetched)?
-        }
+            window.bytes(stretch.clone())
+        }?;
         let missing = sized(decoded, address.chunk_bytes)?;
         zarr_codecs::fill(missing, &call.layout.fill);
-        let (stored, missing) = (fetched.as_slice(), &*missing);
+        let missing = &*missing;
         let copied = chunks.scatter_each(
             call.layout.order(),
             view,

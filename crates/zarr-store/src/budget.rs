@@ -1,9 +1,10 @@
-//! The cap on bytes that a process holds for remote stores.
+//! The one memory budget of a process, for what it holds only to be faster: remote objects that came whole, and the
+//! buffers of threads that wait for I/O.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use crate::PerProcess;
+use crate::{PerProcess, patience};
 
 const CAP: u64 = 512 << 20;
 /// The largest object that is fetched whole, where ranges would also do.
@@ -19,7 +20,7 @@ struct Budget {
 
 /// Bytes counted against the cap until it is dropped.
 #[derive(Debug)]
-pub(super) struct Share {
+pub struct Share {
     budget: &'static Budget,
     bytes: u64,
 }
@@ -31,19 +32,28 @@ fn budget() -> &'static Budget {
 
 impl Share {
     /// A share, if there is room now.
-    pub(super) fn take(bytes: u64) -> Option<Self> {
+    pub fn take(bytes: u64) -> Option<Self> {
         budget().take(bytes)
     }
 
+    /// A share for one more thread. Threads leave half of the cap to the objects that they fetch.
+    pub fn for_thread(bytes: u64) -> Option<Self> {
+        budget().take_within(bytes, CAP / 2)
+    }
+
     /// A share, waiting while others are giving theirs back. With `None`, do without the memory.
-    pub(super) fn wait_for(bytes: u64) -> Option<Self> {
+    pub fn wait_for(bytes: u64) -> Option<Self> {
         budget().wait_for(bytes)
     }
 }
 
 impl Budget {
     fn take(&'static self, bytes: u64) -> Option<Share> {
-        let fits = |held: u64| held.checked_add(bytes).filter(|&total| total <= CAP);
+        self.take_within(bytes, CAP)
+    }
+
+    fn take_within(&'static self, bytes: u64, cap: u64) -> Option<Share> {
+        let fits = |held: u64| held.checked_add(bytes).filter(|&total| total <= cap);
         self.held.fetch_update(Relaxed, Relaxed, fits).ok().map(|_| Share { budget: self, bytes })
     }
 
@@ -54,7 +64,7 @@ impl Budget {
             if let Some(share) = self.take(bytes) {
                 return Some(share);
             }
-            std::thread::sleep(Duration::from_millis(2));
+            patience::sleep(Duration::from_millis(2)).ok()?;
             if std::mem::replace(&mut releases, self.releases.load(Relaxed)) != releases {
                 since = Instant::now();
             }

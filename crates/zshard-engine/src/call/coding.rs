@@ -1,0 +1,53 @@
+//! Decoding and encoding single chunks, with errors that say which.
+
+use zarr_codecs::Scratch;
+
+use super::context::Call;
+use crate::layout::{Layout, ShardAddress};
+use crate::{Error, Result};
+
+impl Call<'_> {
+    #[inline]
+    pub fn decode(
+        &self,
+        address: &ShardAddress,
+        slot: usize,
+        stored: &[u8],
+        scratch: &mut Scratch,
+        chunk: &mut [u8],
+    ) -> Result<()> {
+        let decoded = self.layout.pipeline.decode(&address.chunk_shape, stored, chunk, scratch, self.heap);
+        decoded.map_err(|error| address.failure(slot, error))
+    }
+
+    /// Appends the stored form of `chunk` to `out`. Gives `false` for a chunk that is not stored,
+    /// because it is all fill value.
+    #[inline]
+    pub fn encode(
+        &self,
+        address: &ShardAddress,
+        slot: usize,
+        chunk: &[u8],
+        scratch: &mut Scratch,
+        out: &mut Vec<u8>,
+    ) -> Result<bool> {
+        let Layout { pipeline, fill, metadata, .. } = self.layout;
+        if !self.folder.options.write_empty_chunks
+            && metadata.has_fill_value()
+            && zarr_codecs::is_fill(chunk, fill)
+        {
+            return Ok(false);
+        }
+        let start = out.len();
+        let encoded = pipeline.encode(&address.chunk_shape, chunk, out, scratch, self.heap);
+        match encoded.map_err(|error| address.failure(slot, error)) {
+            // Nothing that is stored is at fault.
+            Err(error @ Error::Metadata { .. }) => Err(Error::InvalidArgument(error.to_string())),
+            Ok(()) if out.len() == start => Err(Error::InvalidArgument(format!(
+                "{}: the codecs turned a chunk into no bytes",
+                address.key
+            ))),
+            encoded => encoded.map(|()| true),
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! The consumer that wants one whole chunk, in order to change it.
+
+use zarr_codecs::Scratch;
+use zarr_store::Shard;
+
+use super::fetch::Fetch;
+use crate::Result;
+use crate::call::Call;
+use crate::call::tasks::Use;
+use crate::layout::ShardAddress;
+use crate::schedule::{Buffers, sized};
+
+impl Call<'_> {
+    /// Reads and decodes the chunk in `slot`, or sets `chunk` to the fill value if there is none.
+    pub(crate) fn load(
+        &self,
+        address: &ShardAddress,
+        shard: Option<&Shard>,
+        slot: usize,
+        (fetched, scratch): (&mut Vec<u8>, &mut Scratch),
+        chunk: &mut [u8],
+    ) -> Result<()> {
+        if let Some(fetch) = shard.map(|shard| Fetch::new(self, address, shard))
+            && let Some(want) = fetch.want(Use::of(slot))?
+        {
+            fetched.clear();
+            return fetch.window(fetched).decode(&want, scratch, chunk);
+        }
+        zarr_codecs::fill(chunk, &self.layout.fill);
+        Ok(())
+    }
+
+    /// As [`load`](Self::load), into the buffers' own chunk.
+    pub(crate) fn load_into<'b>(
+        &self,
+        address: &ShardAddress,
+        shard: Option<&Shard>,
+        slot: usize,
+        buffers: &'b mut Buffers,
+    ) -> Result<&'b mut [u8]> {
+        let chunk = sized(&mut buffers.decoded, address.chunk_bytes)?;
+        self.load(address, shard, slot, (&mut buffers.fetched, &mut buffers.scratch), chunk)?;
+        Ok(chunk)
+    }
+}

@@ -1,0 +1,190 @@
+//! The consumer that fills views: each shard is opened once, and each wanted chunk is decoded once.
+//!
+//! Several threads write to one view. That is sound because each of its elements belongs to one piece of its
+//! plan, each piece to one task and one [`Use`], and each use is handed to one thread at a time.
+#![allow(unsafe_code)]
+
+use ndslice::{Selection, ViewMut};
+use smallvec::SmallVec;
+use zarr_store::{Shard, Version};
+
+use super::chunk_cache::ChunkCache;
+use super::fetch::{Decoder, Fetch, Want, Window};
+use super::tiles::Tiles;
+use super::{jobs, pages};
+use crate::call::tasks::{Task, Tasks, Use};
+use crate::call::{Call, Extent, redo};
+use crate::schedule::sized;
+use crate::{Error, Result};
+
+/// The bytes that one job sets to the fill value.
+const FILL_BYTES: usize = 512 << 10;
+
+/// For a smaller chunk, asking whether it can be decoded in place costs more than copying it.
+const WORTH_IN_PLACE: usize = 256;
+
+/// Fills each view with its selection.
+pub fn read(call: &Call<'_>, cache: &ChunkCache, requests: &mut [(Selection, ViewMut<'_>)]) -> Result<()> {
+    let plans = call.layout.plans(requests)?;
+    pages::prepare(&call.workers, requests)?;
+    let requests = &*requests;
+    Tasks::new(call, &plans)?
+        .for_each(|task| redo(&call.workers, || Scatter { call, task, requests }.read(cache)))
+}
+
+/// One shard's share of a read.
+struct Scatter<'a, 't> {
+    call: &'a Call<'a>,
+    task: &'a Task<'t>,
+    /// Borrowed exclusively by [`read`].
+    requests: &'a [(Selection, ViewMut<'a>)],
+}
+
+/// The cache, and the version of the shard that its chunks must come from.
+type Cached<'a> = Option<(&'a ChunkCache, &'a Version)>;
+
+impl Scatter<'_, '_> {
+    /// The view of one request.
+    ///
+    /// # Safety
+    /// Touch it only through pieces that no other thread has, and hold no second view of the request.
+    #[inline]
+    unsafe fn view(&self, request: usize) -> ViewMut<'_> {
+        // SAFETY: nothing outside this read can reach the view, and the caller keeps the threads inside it apart.
+        unsafe { self.requests[request].1.alias() }
+    }
+
+    fn read(&self, cache: &ChunkCache) -> Result<()> {
+        let Self { call, task, .. } = *self;
+        let is_whole = call.is_remote()
+            && task.parts.iter().any(|part| part.chunks.len() == call.layout.chunks_inside(&task.address));
+        let Some(shard) = call.open(&task.address, if is_whole { Extent::Whole } else { Extent::Part })?
+        else {
+            return self.fill(&task.uses()?);
+        };
+        if self.read_tiles(&shard)? {
+            return Ok(());
+        }
+        let version =
+            (call.heap.is_none() && cache.can_hold(&task.address)).then(|| shard.version()).flatten();
+        self.read_chunks(&shard, version.as_ref().map(|version| (cache, version)))
+    }
+
+    /// Says whether the chunks were tiny, and have all been copied.
+    fn read_tiles(&self, shard: &Shard) -> Result<bool> {
+        let Some(tiles) = Tiles::of(self.call, self.task, shard) else { return Ok(false) };
+        tiles.for_each(|request, tile| {
+            // SAFETY: a request's tiles do not overlap, and each goes to one thread.
+            tile.copy(&mut unsafe { self.view(request) })
+        })
+    }
+
+    fn read_chunks(&self, shard: &Shard, cached: Cached<'_>) -> Result<()> {
+        let Self { call, task, .. } = *self;
+        let fetch = Fetch::new(call, &task.address, shard);
+        let (mut wants, mut missing) = (SmallVec::<[Want; 8]>::new(), Vec::new());
+        wants.try_reserve_exact(task.len()).map_err(|_| ndslice::Error::TooLarge)?;
+        task.try_for_each_use(|used| {
+            let Some(want) = fetch.want(used)? else {
+                missing.try_reserve(1).map_err(|_| ndslice::Error::TooLarge)?;
+                missing.push(used);
+                return Ok(());
+            };
+            match cached.and_then(|(cache, version)| cache.get(&task.address, used.slot, version)) {
+                // SAFETY: no other thread works on this task yet.
+                Some(chunk) => unsafe { self.scatter(used, &chunk) },
+                None => wants.push(want),
+            }
+            Ok::<(), Error>(())
+        })?;
+        // SAFETY: `run` hands each want to one thread.
+        fetch.run(&mut wants, |wants, window, decoder| unsafe {
+            self.consume(wants, window, decoder, cached)
+        })?;
+        self.fill(&missing)
+    }
+
+    /// # Safety
+    /// No other thread has any of `wants`.
+    unsafe fn consume(
+        &self,
+        mut wants: &[Want],
+        window: &mut Window<'_>,
+        mut decoder: Decoder<'_>,
+        cached: Cached<'_>,
+    ) -> Result<()> {
+        let address = &self.task.address;
+        while let [want, ..] = wants {
+            let uses = wants.iter().take_while(|other| other.used.slot == want.used.slot).count();
+            let done = if uses == 1 && cached.is_none() {
+                // SAFETY: it is touched through the pieces of `wants` alone.
+                let mut view = unsafe { self.view(self.task.request(want.used)) };
+                self.read_row(wants, window, &mut decoder, &mut view)?
+            } else {
+                let chunk = sized(decoder.decoded, address.chunk_bytes)?;
+                window.decode(want, decoder.scratch, chunk)?;
+                // SAFETY: these are among `wants`.
+                wants[..uses].iter().for_each(|want| unsafe { self.scatter(want.used, chunk) });
+                cached.inspect(|(cache, version)| cache.put(address, want.used.slot, version, chunk));
+                uses
+            };
+            wants = &wants[done..];
+        }
+        Ok(())
+    }
+
+    /// Reads the first of `wants` and as many as make a row with it, and says how many.
+    fn read_row(
+        &self,
+        wants: &[Want],
+        window: &mut Window<'_>,
+        decoder: &mut Decoder<'_>,
+        view: &mut ViewMut<'_>,
+    ) -> Result<usize> {
+        let (first, order, bytes) = (wants[0].used, self.call.layout.order(), self.task.address.chunk_bytes);
+        let piece = self.task.piece(first);
+        if bytes > WORTH_IN_PLACE
+            && let Some(chunk) = piece.in_place(order, view)
+        {
+            return window.decode(&wants[0], decoder.scratch, chunk).map(|()| 1);
+        }
+        let most = match self.task.parts.len() {
+            1 => piece.row(wants.len().min(jobs::row(&self.task.address))),
+            _ => 1,
+        };
+        let count =
+            wants[..most].iter().zip(first.piece..).take_while(|(want, n)| want.used.piece == *n).count();
+        let chunks = sized(decoder.decoded, count * bytes)?;
+        for (want, chunk) in wants.iter().zip(chunks.chunks_exact_mut(bytes)) {
+            window.decode(want, decoder.scratch, chunk)?;
+        }
+        piece.scatter(chunks, order, view);
+        Ok(count)
+    }
+
+    /// # Safety
+    /// No other thread has `used`.
+    unsafe fn scatter(&self, used: Use, chunk: &[u8]) {
+        // SAFETY: it is touched through the piece of `used` alone.
+        let mut view = unsafe { self.view(self.task.request(used)) };
+        self.task.piece(used).scatter(chunk, self.call.layout.order(), &mut view);
+    }
+
+    /// Gives chunks that are not stored the fill value.
+    fn fill(&self, missing: &[Use]) -> Result<()> {
+        let Self { call, task, .. } = *self;
+        let is_held = |used: &Use| (call.is_held)(&task.address, used.slot);
+        if !call.folder.options.read_missing_chunks && !missing.iter().all(is_held) {
+            return Err(Error::missing_chunk(&task.address.key));
+        }
+        let count = (FILL_BYTES / task.address.chunk_bytes).max(1);
+        call.workers.for_each(missing.len().div_ceil(count), FILL_BYTES / 4, |job| {
+            let uses = &missing[job * count..missing.len().min((job + 1) * count)];
+            for &used in uses {
+                // SAFETY: the task's uses are distinct, and each job has its own.
+                task.piece(used).fill(&call.layout.fill, &mut unsafe { self.view(task.request(used)) });
+            }
+            call.workers.report(uses.len() * task.address.chunk_bytes)
+        })
+    }
+}
