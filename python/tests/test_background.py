@@ -72,7 +72,11 @@ def test_read_many_fills_one_stacked_array(a, dtype):
 
 def test_read_many_refuses_an_out_that_does_not_fit(a):
     overlapping = np.lib.stride_tricks.as_strided(np.empty(8, "i4"), (2, 8), (0, 4))
-    for out, cause in [(np.empty((3, 8)), "2 selections"), (np.empty((2, 7)), "shape"), (overlapping, "overlap")]:
+    for out, cause in [
+        (np.empty((3, 8)), "2 selections"),
+        (np.empty((2, 7)), "shape"),
+        (overlapping, "overlap"),
+    ]:
         with pytest.raises(ValueError, match=cause):
             a.read_many([0, 1], out=out)
 
@@ -122,13 +126,17 @@ def test_a_callback_may_use_the_array_and_wait_for_another_future(a, tmp_path):
     seen, done = [], threading.Event()
     with locked(tmp_path / "a/c/0/0"):
         future = a.submit_write(0, -1)
-        future.add_done_callback(lambda _: (seen.extend([a[0, 0], a.submit_read((1, 0)).result()]), done.set()))
+        future.add_done_callback(
+            lambda _: (seen.extend([a[0, 0], a.submit_read((1, 0)).result()]), done.set())
+        )
     assert done.wait(30)
     assert seen == [-1, 8]
 
 
 def test_writes_that_are_still_queued_at_exit_are_stored(a, tmp_path):
-    done = run("a = zshard.open('a', 'r+')\nfor n in range(200): a.submit_write(0, n); a.submit_read()", tmp_path)
+    done = run(
+        "a = zshard.open('a', 'r+')\nfor n in range(200): a.submit_write(0, n); a.submit_read()", tmp_path
+    )
     assert (done.returncode, done.stderr, a[0, 0]) == (0, "", 199)
 
 
@@ -166,5 +174,9 @@ def test_threads_do_not_grow_with_the_reads(a, tmp_path):
 def test_xarray_loads_asynchronously(tmp_path):
     zshard.create_group(tmp_path).create_array("v", data=DATA, dimension_names=["y", "x"])
     v, points = xr.open_dataset(tmp_path, engine="zshard").v, xr.Variable("p", [1, 4])
-    for key, expected in [({}, DATA), ({"x": [5, 1]}, DATA[:, [5, 1]]), ({"x": points, "y": points}, [9, 36])]:
+    for key, expected in [
+        ({}, DATA),
+        ({"x": [5, 1]}, DATA[:, [5, 1]]),
+        ({"x": points, "y": points}, [9, 36]),
+    ]:
         assert np.array_equal(asyncio.run(v.isel(key).load_async()), expected)

@@ -37,6 +37,7 @@ impl Array {
     /// If the array is read-only.
     pub fn batch(&self) -> Result<Batch> {
         self.state.folder.require_writable()?;
+        self.await_submitted(Access::Write)?;
         self.batches().open.fetch_add(1, SeqCst);
         Ok(Batch { array: Some(self.clone()) })
     }
@@ -48,10 +49,10 @@ impl Array {
 
     /// The held writes, if a batch is open.
     #[inline]
-    pub(super) fn open_batch(&self) -> Option<MutexGuard<'_, Held>> {
+    pub(super) fn open_batch(&self) -> Result<Option<MutexGuard<'_, Held>>> {
         let batches = self.batches();
         let is_open = || batches.open.load(SeqCst) > 0;
-        is_open().then(|| lock(&batches.held)).filter(|_| is_open())
+        Ok(is_open().then(|| self.lock_patiently(&batches.held)).transpose()?.filter(|_| is_open()))
     }
 
     pub(super) fn store_held(&self, held: &mut Held) -> Result<()> {
@@ -71,6 +72,7 @@ impl Batch {
     /// # Errors
     /// If a shard cannot be stored. Others may have been.
     pub fn commit(mut self) -> Result<()> {
+        self.array.iter().try_for_each(|array| array.await_submitted(Access::Write))?;
         let array = self.array.take().expect("only an end takes the array");
         // One hold of the lock, so that no other thread's write slips in after the store.
         let mut held = lock(&array.batches().held);

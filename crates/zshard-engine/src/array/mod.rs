@@ -5,6 +5,7 @@ mod current;
 mod shape;
 mod submit;
 mod transfer;
+mod waiting;
 
 use std::fmt;
 use std::sync::Arc;
@@ -20,7 +21,7 @@ use crate::call::{Access, Call, Origin};
 use crate::folder::Folder;
 use crate::layout::Layout;
 use crate::read::ChunkCache;
-use crate::schedule::{Line, lock};
+use crate::schedule::Line;
 use crate::write::{Held, maintain};
 use crate::{Location, Monitor, Options, Result, WriteMode, node};
 
@@ -163,7 +164,7 @@ impl Array {
     /// # Errors
     /// If the array is gone, or its metadata is no longer valid.
     pub fn refresh(&self) -> Result<()> {
-        let mut held = lock(&self.batches().held);
+        let mut held = self.exclusive()?;
         self.adopt(&mut held, node::load_array(&self.state.folder)?)
     }
 
@@ -174,7 +175,7 @@ impl Array {
     /// If the array is read-only, or the store fails.
     pub fn update_attributes(&self, mut edit: impl FnMut(&mut Attributes)) -> Result<()> {
         self.state.folder.require_writable()?;
-        let mut held = lock(&self.batches().held);
+        let mut held = self.exclusive()?;
         let metadata = node::update_array(&self.folder(), |metadata| {
             edit(metadata.attributes_mut());
             Ok(())

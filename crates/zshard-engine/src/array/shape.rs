@@ -13,7 +13,6 @@ use zarr_meta::ArrayMetadata;
 use super::Array;
 use crate::call::Access;
 use crate::layout::Layout;
-use crate::schedule::lock;
 use crate::write;
 use crate::write::maintain;
 use crate::{Element, Error, Result, node};
@@ -27,7 +26,7 @@ impl Array {
     pub fn resize(&self, shape: &[u64]) -> Result<()> {
         let folder = &self.state.folder;
         folder.require_writable()?;
-        let mut held = lock(&self.batches().held);
+        let mut held = self.exclusive()?;
         self.store_held(&mut held)?;
         let mut before = Vec::new();
         let mut metadata = node::update_array(&self.folder(), |metadata| {
@@ -73,7 +72,7 @@ impl Array {
     fn append_view(&self, values: &View<'_>, axis: usize, heap: Option<&Heap>) -> Result<Range<u64>> {
         let folder = &self.state.folder;
         folder.require_writable()?;
-        let mut held = lock(&self.batches().held);
+        let mut held = self.exclusive()?;
         self.store_held(&mut held)?;
         let fill = |metadata: &ArrayMetadata, rows: &Range<u64>| {
             let selection = (0..axis).fold(Selection::all(), |all, _| all.range(..)).range(rows.clone());

@@ -5,7 +5,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ndarray::{ArrayBase, ArrayD, Data, Dimension};
 use ndslice::Selection;
-use zarr_store::patience::{self, Wait};
 
 use super::{Array, Caller};
 use crate::call::{self, Access};
@@ -55,18 +54,6 @@ impl Array {
             });
             let _watch = monitor.watch();
             work(&Self { state, monitor: Some(monitor), caller: Caller::Job })
-        })
-    }
-
-    /// Waits for the submissions that a call made now comes after.
-    #[inline]
-    pub(super) fn await_submitted(&self, access: Access) -> Result<()> {
-        if self.caller == Caller::Job {
-            return Ok(());
-        }
-        self.state.line.get().wait(access, || {
-            self.monitor.iter().try_for_each(|monitor| monitor.report(0))?;
-            Ok(patience::check(Wait::Lock)?)
         })
     }
 }

@@ -72,7 +72,7 @@ impl Array {
     #[inline]
     fn snapshot(&self, access: Access) -> Result<Snapshot<'_>> {
         self.await_submitted(access)?;
-        let held = self.open_batch();
+        let held = self.open_batch()?;
         Ok(Snapshot { held, layout: self.state.layout.load_full() })
     }
 

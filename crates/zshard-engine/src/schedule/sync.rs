@@ -1,4 +1,4 @@
-//! The two ways in which the threads of one call wait for each other.
+//! The ways in which the threads of one call wait for each other. No wait here hides a cancellation.
 
 use std::convert::Infallible;
 use std::sync::PoisonError;

@@ -124,8 +124,16 @@ fn turns_come_in_order_behind_a_gate_and_a_dropped_one_fails_the_rest() {
             thread::spawn(move || {
                 let (turns, gate) = &*shared;
                 let turn = turns.of(number);
-                (gate.enter(), gate.leave(), turn.wait());
-                number != 2 && turn.take(|order| Ok(order.push(number))).is_ok()
+                gate.enter();
+                gate.leave();
+                turn.wait();
+                number != 2
+                    && turn
+                        .take(|order| {
+                            order.push(number);
+                            Ok(())
+                        })
+                        .is_ok()
             })
         };
         assert_eq!([3, 2, 1, 0].map(job).map(|job| job.join().unwrap()), [false, false, true, true]);

@@ -56,7 +56,9 @@ pub fn spawn(life: impl FnOnce() + Send + 'static) -> bool {
 /// Runs `test` under many schedules, and lets the pool's threads end after each.
 pub fn check(test: impl Fn() + Send + Sync + 'static) {
     let run = move || {
-        (IS_OVER.set(false), THREADS.set((0, 0)), LINGERING.take());
+        IS_OVER.set(false);
+        THREADS.set((0, 0));
+        LINGERING.take();
         test();
         IS_OVER.set(true);
         while THREADS.get().0 > 0 {
