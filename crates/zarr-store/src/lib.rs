@@ -19,6 +19,8 @@ pub mod patience;
 #[doc(hidden)]
 pub mod primitives;
 mod process;
+#[doc(hidden)]
+pub mod protocol;
 #[cfg(feature = "remote")]
 mod remote;
 mod shard;

@@ -6,7 +6,7 @@ use arc_swap::ArcSwap;
 use rpds::RedBlackTreeMapSync;
 
 use crate::key::{check_key, check_prefix};
-use crate::{Blob, BufferedUpdate, KeyLocks, Object, Result, Store, Update};
+use crate::{Blob, BufferedUpdate, KeyLocks, Object, Result, Store, Traits, Update};
 
 /// A store in memory. A forked child gets a copy of it.
 #[derive(Default)]
@@ -67,6 +67,10 @@ impl Store for MemoryStore {
 
     fn location(&self) -> String {
         "memory://".to_owned()
+    }
+
+    fn traits(&self) -> Traits {
+        Traits::local()
     }
 }
 

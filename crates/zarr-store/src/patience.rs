@@ -28,6 +28,11 @@ pub enum Wait {
 pub trait Check: Send + Sync {
     /// `Break` ends the wait with [`Error::Cancelled`].
     fn go_on(&self, wait: Wait) -> ControlFlow<()>;
+
+    /// Whether pauses take no time on this thread, as in a simulation.
+    fn skips_pauses(&self) -> bool {
+        false
+    }
 }
 
 thread_local! {
@@ -77,6 +82,9 @@ pub fn check(wait: Wait) -> Result<()> {
 
 /// Pauses, unless the call is cancelled.
 pub fn sleep(pause: Duration) -> Result<()> {
+    if CHECKS.try_with(|checks| checks.borrow().iter().any(|check| check.skips_pauses())) == Ok(true) {
+        return check(Wait::Other);
+    }
     let start = Instant::now();
     loop {
         check(Wait::Other)?;

@@ -2,6 +2,7 @@ use std::fmt::Debug;
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::protocol::{Removal, Stamp};
 use crate::{Backoff, Error, Hint, Object, Result, Traits};
 
 /// A map from keys to bytes.
@@ -71,8 +72,11 @@ pub trait Store: Send + Sync + Debug {
     }
 
     /// What the store can do, and how it is best read.
+    ///
+    /// The default is right whether updates lock their key or fail at their commit. A store whose locks hold
+    /// against every writer can return [`Traits::local`], which spares each change of shape one write.
     fn traits(&self) -> Traits {
-        Traits::local()
+        Traits::assumed()
     }
 
     /// Whether [`Update::append`] can work here.
@@ -106,7 +110,7 @@ pub trait Store: Send + Sync + Debug {
 /// The next value of one key, written from start to end. Dropping it changes nothing and leaves nothing.
 ///
 /// Once [`current`](Self::current) has been called, the update takes effect only on top of that version.
-/// Otherwise it is a blind write, which replaces whatever is there.
+/// Otherwise it is a blind write, which replaces whatever is there. Either may end in [`Error::Changed`].
 pub trait Update: Send {
     /// The version being replaced. Other threads may read it while this one writes.
     fn current(&mut self) -> Result<Option<Arc<dyn Object>>>;
@@ -128,6 +132,25 @@ pub trait Update: Send {
 
     /// Deletes the key, on the same condition as [`commit`](Self::commit).
     fn delete(self: Box<Self>) -> Result<()>;
+
+    /// Makes the update depend on the present version, as [`current`](Self::current) does, for a writer that will
+    /// not copy from it. The commit then also voids every other update of that version, even if it stores equal bytes.
+    #[doc(hidden)]
+    fn supersede(&mut self) -> Result<Option<Arc<dyn Object>>> {
+        self.current()
+    }
+
+    /// Bytes to put into the value where they mean nothing, if the store derives its versions from values.
+    #[doc(hidden)]
+    fn stamp(&mut self) -> Option<Stamp> {
+        None
+    }
+
+    /// Whether [`delete`](Self::delete) is called for, and safe from other writers' requests.
+    #[doc(hidden)]
+    fn removal(&mut self) -> Result<Removal> {
+        Ok(Removal::Safe)
+    }
 
     /// Where appended chunks would start, or `None` if appending to this key is not safe.
     fn append_offset(&mut self) -> Result<Option<u64>> {

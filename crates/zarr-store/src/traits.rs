@@ -5,18 +5,39 @@ pub struct Traits {
     batch_bytes: u64,
     requests: usize,
     locks: bool,
+    /// Whether the store said all this, or left it to the default.
+    is_stated: bool,
     writable: bool,
 }
 
 impl Traits {
     /// A writable store where reads are cheap and updates lock their key.
     pub const fn local() -> Self {
-        Self { max_gap: 4 << 10, batch_bytes: 512 << 10, requests: 0, locks: true, writable: true }
+        Self {
+            max_gap: 4 << 10,
+            batch_bytes: 512 << 10,
+            requests: 0,
+            locks: true,
+            is_stated: true,
+            writable: true,
+        }
     }
 
     /// A writable store where each request is slow and commits are conditional.
     pub const fn remote() -> Self {
-        Self { max_gap: 256 << 10, batch_bytes: 8 << 20, requests: 64, locks: false, writable: true }
+        Self {
+            max_gap: 256 << 10,
+            batch_bytes: 8 << 20,
+            requests: 64,
+            locks: false,
+            is_stated: true,
+            writable: true,
+        }
+    }
+
+    /// For a store that does not say.
+    pub(crate) const fn assumed() -> Self {
+        Self { is_stated: false, ..Self::local() }
     }
 
     /// Sets [`max_gap`](Self::max_gap).
@@ -66,6 +87,14 @@ impl Traits {
     #[inline]
     pub const fn locks(&self) -> bool {
         self.locks
+    }
+
+    /// Whether the store itself has said that it [`locks`](Self::locks). Only then may a lock on one key be trusted
+    /// to guard others.
+    #[doc(hidden)]
+    #[inline]
+    pub const fn vouches_for_locks(&self) -> bool {
+        self.locks && self.is_stated
     }
 
     /// Whether keys can be updated at all.

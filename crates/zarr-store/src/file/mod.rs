@@ -22,7 +22,7 @@ use self::lock::LockFile;
 use self::object::FileObject;
 use self::update::FileUpdate;
 use crate::key::{LOCK_SUFFIX, check_key, check_prefix};
-use crate::{Error, Object, Result, Store, Update};
+use crate::{Error, Object, Result, Store, Traits, Update};
 
 /// A store with a file for each key.
 ///
@@ -133,6 +133,10 @@ impl Store for FileStore {
 
     fn location(&self) -> String {
         self.root.display().to_string()
+    }
+
+    fn traits(&self) -> Traits {
+        Traits::local()
     }
 
     #[cfg(target_os = "linux")]

@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::header::{CONTENT_LENGTH, IF_MATCH};
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use object_store::aws::AmazonS3Builder;
 use object_store::azure::{AzureAuthorizer, AzureCredentialProvider, MicrosoftAzureBuilder};
-use object_store::client::{HttpClient, HttpConnector, HttpRequestBody};
+use object_store::client::{HttpClient, HttpConnector};
 use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::http::HttpBuilder;
 use object_store::multipart::MultipartStore;
@@ -17,14 +17,14 @@ use url::Url;
 
 use super::failure::Failure;
 use super::settings::{Service, Settings};
-use super::transport::{Connector, observe, observe_delete};
+use super::transport::{Connector, SentOnce, observe, observe_conditional};
 
 pub(super) struct Client {
     pub(super) objects: Arc<dyn ObjectStore>,
     /// `None` for HTTP, which is read-only.
     pub(super) parts: Option<Arc<dyn MultipartStore>>,
     service: Service,
-    azure: Option<AzureDeleter>,
+    pub(super) azure: Option<AzureRequests>,
 }
 
 /// Configures one of the library's builders, which share no trait.
@@ -60,7 +60,7 @@ impl Client {
                 let store = configured!(MicrosoftAzureBuilder::new(), settings)
                     .with_container_name(bucket)
                     .build()?;
-                let azure = Some(AzureDeleter::new(settings, Arc::clone(store.credentials()))?);
+                let azure = Some(AzureRequests::new(settings, Arc::clone(store.credentials()))?);
                 Self { azure, ..Self::writable(service, store) }
             }
             Service::Http => {
@@ -88,8 +88,8 @@ impl Client {
                 .insert(name, value.ok_or_else(|| std::io::Error::other("the server names no version"))?);
         }
         let result = match &self.azure {
-            Some(azure) => observe(azure.delete(path, conditions)).await,
-            None => observe_delete(conditions, self.objects.delete(path)).await,
+            Some(azure) => observe(azure.send(Method::DELETE, path, None, conditions, String::new())).await,
+            None => observe_conditional(conditions, self.objects.delete(path)).await,
         };
         result.or_else(|failure| if failure.is_absent() { Ok(()) } else { Err(failure) })
     }
@@ -103,14 +103,14 @@ fn base_options(settings: &Settings) -> ClientOptions {
 }
 
 /// Azure signs a request's conditions, so they cannot be added to one that the library has made.
-struct AzureDeleter {
+pub(super) struct AzureRequests {
     http: HttpClient,
     credentials: AzureCredentialProvider,
     account: String,
     container: Url,
 }
 
-impl AzureDeleter {
+impl AzureRequests {
     fn new(settings: &Settings, credentials: AzureCredentialProvider) -> Result<Self> {
         let account = settings.get("azure_storage_account_name").unwrap_or_default().to_owned();
         let public = format!("https://{account}.blob.core.windows.net");
@@ -125,12 +125,24 @@ impl AzureDeleter {
         Ok(Self { http: Connector(settings.patience).connect(&options)?, credentials, account, container })
     }
 
-    async fn delete(&self, path: &Path, conditions: HeaderMap) -> Result<()> {
+    /// With `headers`, which hold its conditions, the request is [`SentOnce`].
+    pub(super) async fn send(
+        &self,
+        method: Method,
+        path: &Path,
+        query: Option<&str>,
+        headers: HeaderMap,
+        body: String,
+    ) -> Result<()> {
         let mut url = self.container.clone();
         url.path_segments_mut().map_err(|()| generic("the endpoint has no path"))?.extend(path.parts());
-        let request = http::Request::delete(url.as_str()).header(CONTENT_LENGTH, 0);
-        let mut request = request.body(HttpRequestBody::empty()).map_err(generic)?;
-        request.headers_mut().extend(conditions);
+        url.set_query(query);
+        let request = http::Request::builder().method(method).uri(url.as_str());
+        let mut request = request.header(CONTENT_LENGTH, body.len()).body(body.into()).map_err(generic)?;
+        if !headers.is_empty() {
+            request.extensions_mut().insert(SentOnce);
+        }
+        request.headers_mut().extend(headers);
         AzureAuthorizer::new(&*self.credentials.get_credential().await?, &self.account)
             .try_authorize(&mut request)?;
         match self.http.execute(request).await.map_err(generic)?.status() {

@@ -1,90 +1,141 @@
-//! Writes that take effect only on top of the version that was read.
+//! The requests with which the [protocol](crate::protocol) changes a remote key.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::ErrorKind;
 
-use object_store::{Attribute, GetResult, PutMode, PutOptions, PutPayload, UpdateVersion};
+use object_store::{
+    Attribute, Attributes, GetResult, ObjectMeta, ObjectStoreExt, PutMode, PutOptions, PutPayload, PutResult,
+    UpdateVersion,
+};
 
-use super::bucket::Address;
+use super::bucket::{Address, parse_path};
+use super::client::Client;
 use super::failure::Failure;
 use super::fetch::Part;
-use super::probe::{self, Condition};
-use super::transport::observe;
-use crate::backoff::random;
-use crate::{Error, Result};
+use super::settings::Service;
+use super::transport::{SentOnce, observe};
+use crate::key::LOCK_SUFFIX;
+use crate::protocol::{self, Answer, Goal, History, Key};
+use crate::{Error, Result, patience};
 
-/// The metadata entry that lists an object's latest conditional puts, newest first.
-const HISTORY: Attribute = Attribute::Metadata(std::borrow::Cow::Borrowed("zshardwrites"));
-const HISTORY_LENGTH: usize = 32;
+/// The entry of an object's metadata that holds its [`History`].
+pub(super) const HISTORY: &str = "zshardwrites";
 
 /// The state of a key that an update was built on.
 #[derive(Debug)]
 pub(super) struct Seen {
     /// `None` if the key was absent.
-    version: Option<UpdateVersion>,
-    /// Never empty: a version with no history is named by its ETag.
-    history: Vec<u64>,
+    pub(super) version: Option<UpdateVersion>,
+    pub(super) history: History,
 }
 
 impl Seen {
     pub(super) fn of(response: Option<&GetResult>) -> Self {
-        let version =
-            response.map(|r| UpdateVersion { e_tag: r.meta.e_tag.clone(), version: r.meta.version.clone() });
-        let text =
-            response.and_then(|response| response.attributes.get(&HISTORY)).map_or("", |text| text.as_ref());
-        let mut history: Vec<u64> =
-            text.split('-').filter_map(|id| u64::from_str_radix(id, 16).ok()).collect();
-        if history.is_empty() {
-            let mut hasher = DefaultHasher::new();
-            version.as_ref().map(|version| &version.e_tag).hash(&mut hasher);
-            history.push(hasher.finish());
-        }
-        Self { version, history }
+        let Some(GetResult { meta, attributes, .. }) = response else {
+            return Self { version: None, history: History::absent() };
+        };
+        let text = attributes.get(&Attribute::Metadata(HISTORY.into())).map_or("", |text| text.as_ref());
+        Self { version: Some(version_of(meta)), history: History::parse(text, (&meta.e_tag, &meta.version)) }
     }
 }
 
+fn version_of(meta: &ObjectMeta) -> UpdateVersion {
+    UpdateVersion { e_tag: meta.e_tag.clone(), version: meta.version.clone() }
+}
+
+pub(super) fn attributes(history: &History) -> Attributes {
+    Attributes::from_iter([(Attribute::Metadata(HISTORY.into()), history.to_string())])
+}
+
 impl Address {
-    pub(super) fn put(&self, value: &PutPayload, options: PutOptions) -> Result<(), Failure> {
-        let put = async |client: &super::client::Client| {
+    pub(super) fn put(&self, value: &PutPayload, options: PutOptions) -> Result<PutResult, Failure> {
+        self.bucket.run(async |client| {
             observe(client.objects.put_opts(&self.path, value.clone(), options.clone())).await
-        };
-        self.bucket.run(put).map(drop)
+        })
     }
 
     pub(super) fn delete(&self, version: Option<&UpdateVersion>) -> Result<(), Failure> {
         self.bucket.run(async |client| client.delete(&self.path, version).await)
     }
 
-    pub(super) fn put_over(&self, seen: &Seen, value: Vec<u8>) -> Result<()> {
-        probe::require(self, Condition::Put)?;
-        let id = random();
-        let history = [id].into_iter().chain(seen.history.iter().copied()).take(HISTORY_LENGTH);
-        let history: Vec<String> = history.map(|id| format!("{id:x}")).collect();
+    /// Replaces the version `seen`. Gives the new state, unless the answer that names it was lost.
+    pub(super) fn put_over(&self, seen: &Seen, value: &PutPayload) -> Result<Option<Seen>> {
+        let (history, mut stored) = (seen.history.next(), None);
         let mut options = PutOptions::from(seen.version.clone().map_or(PutMode::Create, PutMode::Update));
-        options.attributes.insert(HISTORY, history.join("-").into());
-        match self.put(&value.into(), options) {
-            Err(failure) if failure.is_conflict() && failure.report.uncertain => self.find_outcome(id, seen),
-            result => result.map_err(|failure| self.error_or_changed(failure)),
-        }
-    }
-
-    /// Settles a put that was refused when sent again. It may have lost to its own first attempt, and then
-    /// redoing the update would apply it twice.
-    fn find_outcome(&self, id: u64, seen: &Seen) -> Result<()> {
-        let now = Seen::of(self.request_any(Part::Headers)?.as_ref());
-        if now.history.contains(&id) {
-            return Ok(());
-        }
-        if now.history.contains(&seen.history[0]) {
-            return Err(Error::changed(&self.key));
-        }
-        let cause = "the answer to a write was lost and the key has changed since: it may or may not have been stored";
-        Err(self.error(Failure::new(ErrorKind::ConnectionAborted, cause)))
+        options.attributes = attributes(&history);
+        options.extensions.insert(SentOnce);
+        let send =
+            || self.answer(self.put(value, options.clone()).map(|result| stored = Some(result.into())));
+        protocol::change(self, &seen.history, Goal::Value(&history), send)?;
+        Ok(stored.map(|version| Seen { version: Some(version), history }))
     }
 
     pub(super) fn delete_over(&self, seen: &Seen) -> Result<()> {
         let Some(version) = &seen.version else { return Ok(()) };
-        probe::require(self, Condition::Delete)?;
-        self.delete(Some(version)).map_err(|failure| self.error_or_changed(failure))
+        protocol::change(self, &seen.history, Goal::Absence, || self.answer(self.delete(Some(version))))
+    }
+
+    /// What the outcome of one request says of the change that it carried.
+    pub(super) fn answer(&self, outcome: Result<(), Failure>) -> Answer {
+        let Err(failure) = outcome else { return Answer::Done };
+        match (failure.report.passing, failure.status()) {
+            _ if failure.is_conflict() => Answer::Refused,
+            (Some(ErrorKind::NotConnected), _) | (Some(_), 400 | 408 | 429 | 503) => {
+                Answer::TurnedAway(self.error(failure))
+            }
+            // A success that the library could not read is no proof of either outcome.
+            (Some(_), _) | (None, 200..300) => Answer::Lost(self.error(failure)),
+            (None, _) => Answer::Failed(self.error(failure)),
+        }
+    }
+
+    /// The key whose presence pins this one. Listings hide it, and a sweep removes it once it is an hour old.
+    fn pin_address(&self) -> Result<Self> {
+        Ok(Self { path: parse_path(&format!("{}{LOCK_SUFFIX}", self.path))?, ..self.clone() })
+    }
+
+    pub(super) fn is_pinned(&self) -> Result<bool> {
+        Ok(self.pin_address()?.request_any(Part::Headers)?.is_some())
+    }
+}
+
+impl Key for Address {
+    fn name(&self) -> &str {
+        &self.key
+    }
+
+    fn look(&self) -> Result<History> {
+        Ok(Seen::of(self.request_any(Part::Headers)?.as_ref()).history)
+    }
+
+    fn pin(&self) -> Result<()> {
+        let pinned = self.pin_address()?.put(&PutPayload::from_static(b"0"), PutOptions::default());
+        pinned.map(drop).map_err(|failure| self.error(failure))
+    }
+
+    fn pause(&self, spent: &mut u32, error: &Error) -> Result<bool> {
+        let kind = if let Error::Io { source, .. } = error { source.kind() } else { ErrorKind::Other };
+        let Some(pause) = self.bucket.settings.patience.pause(spent, kind) else { return Ok(false) };
+        patience::sleep(pause).map(|()| true)
+    }
+}
+
+impl Client {
+    /// Deletes an object that a listing named. The request names its version, so that a late copy spares whatever
+    /// takes its place.
+    pub(super) async fn delete_listed(&self, service: Service, object: &ObjectMeta) -> Result<(), Failure> {
+        let path = &object.location;
+        let on_condition = async {
+            // Google's conditions are on generations, which its listings do not give.
+            let asked = match service {
+                Service::Google => Some(observe(self.objects.head(path)).await?),
+                _ => None,
+            };
+            self.delete(path, Some(&version_of(asked.as_ref().unwrap_or(object)))).await
+        };
+        match on_condition.await {
+            Ok(()) => Ok(()),
+            // It must go all the same if it has changed, or if the server has no such conditions.
+            Err(_) => self.delete(path, None).await,
+        }
     }
 }

@@ -17,8 +17,8 @@ pub(super) struct Report {
     pub(super) region: Option<String>,
     /// Why no answer came.
     pub(super) broken: Option<(ErrorKind, String)>,
-    /// Whether an attempt may have taken effect although its answer was lost.
-    pub(super) uncertain: bool,
+    /// The kind of the failure, if the same request may fare better later.
+    pub(super) passing: Option<ErrorKind>,
 }
 
 #[derive(Debug)]

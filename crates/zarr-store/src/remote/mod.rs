@@ -103,7 +103,8 @@ impl RemoteStore {
 
     fn delete_all(&self, prefix: &str, objects: &[ObjectMeta]) -> Result<()> {
         self.on_folder(prefix, async |client, _| {
-            let deletes = stream::iter(objects).map(|object| client.delete(&object.location, None));
+            let service = self.bucket.settings.service;
+            let deletes = stream::iter(objects).map(|object| client.delete_listed(service, object));
             deletes.buffer_unordered(self.bucket.settings.requests).try_collect().await
         })
     }

@@ -1,6 +1,7 @@
 //! Finding out whether a server honours conditions. Some accept the headers and ignore them.
 
 use std::collections::HashMap;
+use std::io::ErrorKind;
 use std::sync::{Arc, Mutex};
 
 use object_store::{PutMode, PutPayload, UpdateVersion};
@@ -10,7 +11,7 @@ use super::failure::Failure;
 use crate::backoff::random;
 use crate::key::LOCK_SUFFIX;
 use crate::process::lock;
-use crate::{Error, PerProcess, Result};
+use crate::{Error, PerProcess, Result, patience};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Condition {
@@ -20,8 +21,8 @@ pub(super) enum Condition {
 
 type Verdict = Arc<Mutex<Option<bool>>>;
 
-/// Fails unless the server of `address` honours `condition`. Each process tries each bucket once.
-pub(super) fn require(address: &Address, condition: Condition) -> Result<()> {
+/// Whether the server of `address` honours `condition`. Each process tries each bucket once.
+pub(super) fn honours(address: &Address, condition: Condition) -> Result<bool> {
     static VERDICTS: PerProcess<Mutex<HashMap<(String, Condition), Verdict>>> = PerProcess::new();
     let settings = &address.bucket.settings;
     let endpoint = settings.get(settings.service.endpoint_name()).unwrap_or_default();
@@ -31,7 +32,12 @@ pub(super) fn require(address: &Address, condition: Condition) -> Result<()> {
     if verdict.is_none() {
         *verdict = Some(try_out(address, condition)?);
     }
-    if *verdict == Some(true) {
+    Ok(*verdict == Some(true))
+}
+
+/// Fails unless the server [`honours`] `condition`.
+pub(super) fn require(address: &Address, condition: Condition) -> Result<()> {
+    if honours(address, condition)? {
         return Ok(());
     }
     let what = if condition == Condition::Put { "puts" } else { "deletes" };
@@ -45,19 +51,35 @@ pub(super) fn require(address: &Address, condition: Condition) -> Result<()> {
 /// Breaks the condition on a scratch key, which lies beside the real one and so has its permissions.
 fn try_out(address: &Address, condition: Condition) -> Result<bool> {
     let folder = address.path.as_ref().trim_end_matches(|c| c != '/');
-    let scratch =
-        Address { path: parse_path(&format!("{folder}{:x}{LOCK_SUFFIX}", random()))?, ..address.clone() };
-    let put = |mode: PutMode| scratch.put(&PutPayload::from_static(b"0"), mode.into());
+    let scratch = Address {
+        path: parse_path(&format!("{folder}probe-{:x}{LOCK_SUFFIX}", random()))?,
+        ..address.clone()
+    };
+    let put = |mode: PutMode| scratch.put(&PutPayload::from_static(b"0"), mode.into()).map(drop);
     put(PutMode::Overwrite).map_err(|failure| address.error(failure))?;
     let wrong = UpdateVersion { e_tag: Some(format!("\"{:032}\"", 0)), version: Some("1".to_owned()) };
     let honoured = match condition {
         Condition::Put => is_refused(put(PutMode::Create))
             .and_then(|refused| Ok(refused && is_refused(put(PutMode::Update(wrong)))?)),
-        Condition::Delete => is_refused(scratch.delete(Some(&wrong))),
+        Condition::Delete => is_refused(delete_patiently(&scratch, &wrong)),
     };
     // A writer may lack the right to delete. Listings hide the key, and a sweep removes it.
     let _ = scratch.delete(None);
     honoured.map_err(|failure| address.error(failure))
+}
+
+/// The transport sends a delete with a condition only once.
+fn delete_patiently(scratch: &Address, version: &UpdateVersion) -> Result<(), Failure> {
+    let mut spent = 0;
+    loop {
+        let outcome = scratch.delete(Some(version));
+        let passing = outcome.as_ref().err().and_then(|failure| failure.report.passing);
+        let Some(pause) = passing.and_then(|kind| scratch.bucket.settings.patience.pause(&mut spent, kind))
+        else {
+            return outcome;
+        };
+        patience::sleep(pause).map_err(|error| Failure::new(ErrorKind::Interrupted, error))?;
+    }
 }
 
 fn is_refused(result: Result<(), Failure>) -> Result<bool, Failure> {

@@ -55,10 +55,14 @@ impl Patience {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Streamed;
 
+/// Marks a change on condition. Its sender looks at the key before sending it again, so the transport does not.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct SentOnce;
+
 /// What passes between a call and the requests that the library makes for it.
 #[derive(Default)]
 struct Call {
-    delete_conditions: HeaderMap,
+    conditions: HeaderMap,
     report: Report,
 }
 
@@ -68,17 +72,18 @@ tokio::task_local! {
 
 /// Runs one call of the library, and adds to its error what the transport saw.
 pub(super) async fn observe<T>(call: impl Future<Output = object_store::Result<T>>) -> Result<T, Failure> {
-    observe_delete(HeaderMap::new(), call).await
+    observe_conditional(HeaderMap::new(), call).await
 }
 
-/// As [`observe`], adding headers to a `DELETE`, for which the library takes no condition.
-pub(super) async fn observe_delete<T>(
-    delete_conditions: HeaderMap,
+/// As [`observe`], for a `DELETE` or the completion of an upload, where the library takes no conditions. With
+/// any, the request is [`SentOnce`].
+pub(super) async fn observe_conditional<T>(
+    conditions: HeaderMap,
     call: impl Future<Output = object_store::Result<T>>,
 ) -> Result<T, Failure> {
     let report = || Box::new(CALL.with(RefCell::take).report);
     let call = async { call.await.map_err(|error| Failure { error: Box::new(error), report: report() }) };
-    CALL.scope(RefCell::new(Call { delete_conditions, report: Report::default() }), call).await
+    CALL.scope(RefCell::new(Call { conditions, report: Report::default() }), call).await
 }
 
 #[derive(Debug)]
@@ -111,11 +116,15 @@ struct Transport {
 #[async_trait::async_trait]
 impl HttpService for Transport {
     async fn call(&self, mut request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        if request.method() == Method::DELETE {
-            let conditions = CALL.try_with(|call| call.borrow().delete_conditions.clone());
-            request.headers_mut().extend(conditions.unwrap_or_default());
+        // The same call may also ask for credentials.
+        let is_change = request.method() == Method::DELETE
+            || request.uri().query().is_some_and(|query| query.contains("uploadId="));
+        let conditions = CALL.try_with(|call| call.borrow().conditions.clone()).unwrap_or_default();
+        if is_change && !conditions.is_empty() {
+            request.headers_mut().extend(conditions);
+            request.extensions_mut().insert(SentOnce);
         }
-        let (mut spent, mut uncertain) = (0, false);
+        let (mut spent, may_resend) = (0, request.extensions().get::<SentOnce>().is_none());
         loop {
             let mut report = Report { host: host(&request), ..Report::default() };
             let outcome = self.attempt(request.clone(), &mut report).await;
@@ -125,12 +134,13 @@ impl HttpService for Transport {
                 Err(error) => Some(error.kind())
                     .filter(|kind| !matches!(kind, ErrorKind::FileTooLarge | ErrorKind::OutOfMemory)),
             };
-            uncertain |= passing.is_some_and(|kind| kind != ErrorKind::NotConnected);
-            if let Some(pause) = passing.and_then(|kind| self.patience.pause(&mut spent, kind)) {
+            if let Some(pause) =
+                passing.filter(|_| may_resend).and_then(|kind| self.patience.pause(&mut spent, kind))
+            {
                 sleep(pause).await;
                 continue;
             }
-            let _ = CALL.try_with(|call| call.borrow_mut().report = Report { uncertain, ..report });
+            let _ = CALL.try_with(|call| call.borrow_mut().report = Report { passing, ..report });
             return outcome.map_err(|error| HttpError::new(HttpErrorKind::Unknown, error));
         }
     }

@@ -1,27 +1,44 @@
-//! Replacing a remote key: on condition after a read, and otherwise in parts if it is large.
+//! Replacing a remote key: which conditions an update carries, and whether it goes in parts.
 
+use std::io::ErrorKind;
 use std::ops::Range;
 use std::sync::Arc;
 
-use object_store::PutOptions;
+use object_store::{PutOptions, PutPayload};
 
 use super::bucket::Address;
 use super::conditional::Seen;
 use super::fetch::Part;
 use super::object::RemoteObject;
+use super::probe::{self, Condition};
+use super::settings::Service;
 use super::upload::{PART_BYTES, Upload};
 use crate::buffered::Draft;
+use crate::protocol::{self, Removal, Stamp};
 use crate::{Base, Error, KeyGuard, Object, Result, Store, Update};
 
-/// A blind write of more goes in parts.
+/// A new value of more goes in parts.
 const MAX_SINGLE_PUT: usize = 2 * PART_BYTES;
 /// The largest index, and so the most that `write_head` can be given.
 const MAX_HEAD: usize = 256 << 20;
 
+/// What the writer's new value owes to the old one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reliance {
+    /// Nothing. It carries a condition only so that a late copy of its request does no harm.
+    Blind,
+    /// It must replace this very version.
+    Version,
+    /// It is built from it.
+    Value,
+}
+
 pub(super) struct RemoteUpdate<'a> {
     address: Address,
     draft: Draft<'a>,
+    reliance: Reliance,
     seen: Option<Seen>,
+    must_supersede: bool,
     upload: Option<Upload>,
     /// The length of the first write, which is where room is kept for an index.
     head_bytes: Option<usize>,
@@ -30,12 +47,75 @@ pub(super) struct RemoteUpdate<'a> {
 
 impl<'a> RemoteUpdate<'a> {
     pub(super) fn new(store: &'a dyn Store, address: Address, guard: KeyGuard<'a>) -> Self {
-        let draft = Draft::new(store, &address.key);
-        Self { address, draft, seen: None, upload: None, head_bytes: None, _guard: guard }
+        Self {
+            draft: Draft::new(store, &address.key),
+            address,
+            reliance: Reliance::Blind,
+            seen: None,
+            must_supersede: false,
+            upload: None,
+            head_bytes: None,
+            _guard: guard,
+        }
     }
 
-    fn condition(&self) -> Option<&Seen> {
-        self.seen.as_ref().filter(|_| !self.address.bucket.settings.single_writer)
+    fn look(&mut self) -> Result<()> {
+        if self.seen.is_none() {
+            let response = self.address.request_any(Part::Headers)?;
+            let object = response.as_ref().map(|response| RemoteObject::answered(&self.address, response));
+            self.draft.base = object.map_or(Base::Absent, |object| Base::Object(Arc::new(object)));
+            self.seen = Some(Seen::of(response.as_ref()));
+        }
+        Ok(())
+    }
+
+    /// Readies `seen`, and tells whether the change is to carry `condition` on it.
+    fn carries(&mut self, condition: Condition) -> Result<bool> {
+        if self.address.bucket.settings.single_writer {
+            return Ok(false);
+        }
+        if self.reliance != Reliance::Blind {
+            return probe::require(&self.address, condition).map(|()| true);
+        }
+        // A blind write makes do without, on a server that has no conditions or for a writer who may not read.
+        match self.look().and_then(|()| probe::honours(&self.address, condition)) {
+            Err(Error::Io { source, .. }) if source.kind() == ErrorKind::PermissionDenied => Ok(false),
+            outcome => outcome,
+        }
+    }
+
+    fn is_absent(&self) -> bool {
+        self.seen.as_ref().is_some_and(|seen| seen.version.is_none())
+    }
+
+    /// Only the conditions of a single put are tried out, and Google has none for parts.
+    fn may_go_in_parts(&self) -> bool {
+        match self.reliance {
+            Reliance::Blind => true,
+            Reliance::Version => self.address.bucket.settings.service != Service::Google,
+            Reliance::Value => false,
+        }
+    }
+
+    fn put_over(&self, seen: &Seen, value: &PutPayload) -> Result<()> {
+        let stored = self.address.put_over(seen, value)?;
+        let tag = |seen: &Seen| seen.version.as_ref().and_then(|version| version.e_tag.clone());
+        if !self.must_supersede || self.address.bucket.settings.service != Service::S3 {
+            return Ok(());
+        }
+        let stored = match stored {
+            Some(stored) => stored,
+            // Another writer may have come since. Only this update's own bytes have the old tag.
+            None => Seen::of(self.address.request_any(Part::Headers)?.as_ref()),
+        };
+        if tag(&stored).is_none() || tag(&stored) != tag(seen) {
+            return Ok(());
+        }
+        // Equal bytes with no room for a stamp have kept their ETag. Sent as a part, they get another.
+        let failed = |failure| self.address.error(failure);
+        let mut upload = Upload::begin(&self.address, Some(&stored), 0).map_err(failed)?;
+        value.iter().try_for_each(|bytes| upload.write(bytes)).map_err(failed)?;
+        upload.finish(Some(&stored))
     }
 }
 
@@ -47,24 +127,56 @@ impl Update for RemoteUpdate<'_> {
                 "an upload in parts cannot build on the old value",
             ));
         }
-        if self.seen.is_none() {
-            let response = self.address.request_any(Part::Headers)?;
-            let object = response.as_ref().map(|response| RemoteObject::answered(&self.address, response));
-            self.draft.base = object.map_or(Base::Absent, |object| Base::Object(Arc::new(object)));
-            self.seen = Some(Seen::of(response.as_ref()));
+        self.look()?;
+        self.reliance = Reliance::Value;
+        self.draft.current()
+    }
+
+    fn supersede(&mut self) -> Result<Option<Arc<dyn Object>>> {
+        self.look()?;
+        self.must_supersede = true;
+        if self.reliance == Reliance::Blind {
+            self.reliance = Reliance::Version;
         }
         self.draft.current()
     }
 
+    /// Google numbers its versions, and Azure's ETags are times.
+    fn stamp(&mut self) -> Option<Stamp> {
+        let settings = &self.address.bucket.settings;
+        (settings.service == Service::S3 && !settings.single_writer).then(protocol::stamp)
+    }
+
+    fn removal(&mut self) -> Result<Removal> {
+        if self.address.bucket.settings.single_writer {
+            return Ok(Removal::Safe);
+        }
+        self.look()?;
+        Ok(if self.is_absent() {
+            Removal::Needless
+        } else if !probe::honours(&self.address, Condition::Delete)? {
+            // Where puts have no conditions either, one is no safer than a delete.
+            if probe::honours(&self.address, Condition::Put)? { Removal::Unsafe } else { Removal::Safe }
+        } else if self.address.is_pinned()? {
+            Removal::Unsafe
+        } else {
+            Removal::Safe
+        })
+    }
+
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
         let head_bytes = *self.head_bytes.get_or_insert(bytes.len().clamp(1, MAX_HEAD));
-        let failed = |failure| self.address.error(failure);
-        if self.seen.is_none() && self.upload.is_none() && self.draft.len() + bytes.len() > MAX_SINGLE_PUT {
-            let upload = self.upload.insert(Upload::begin(&self.address, head_bytes).map_err(failed)?);
-            upload.write(&self.draft.take()?).map_err(failed)?;
+        if self.upload.is_none() && self.may_go_in_parts() && self.draft.len() + bytes.len() > MAX_SINGLE_PUT
+        {
+            if !self.carries(Condition::Put)? {
+                self.seen = None;
+            }
+            let failed = |failure| self.address.error(failure);
+            let upload = Upload::begin(&self.address, self.seen.as_ref(), head_bytes).map_err(failed)?;
+            self.upload.insert(upload).write(&self.draft.take()?).map_err(failed)?;
         }
         match &mut self.upload {
-            Some(upload) => upload.write(bytes).map_err(failed),
+            Some(upload) => upload.write(bytes).map_err(|failure| self.address.error(failure)),
             None => self.draft.write(bytes),
         }
     }
@@ -82,19 +194,23 @@ impl Update for RemoteUpdate<'_> {
     }
 
     fn commit(mut self: Box<Self>, _sync: bool) -> Result<()> {
-        let value = self.draft.take()?;
-        let result = match (self.upload.take(), self.condition()) {
-            (Some(upload), _) => upload.finish(),
-            (None, Some(seen)) => return self.address.put_over(seen, value),
-            (None, None) => self.address.put(&value.into(), PutOptions::default()),
-        };
-        result.map_err(|failure| self.address.error(failure))
+        if let Some(upload) = self.upload.take() {
+            return upload.finish(self.seen.as_ref());
+        }
+        let value = self.draft.take()?.into();
+        match (self.carries(Condition::Put)?, &self.seen) {
+            (true, Some(seen)) => self.put_over(seen, &value),
+            _ => self.address.put(&value, PutOptions::default()).map(drop).map_err(|f| self.address.error(f)),
+        }
     }
 
-    fn delete(self: Box<Self>) -> Result<()> {
-        match self.condition() {
-            Some(seen) => self.address.delete_over(seen),
-            None => self.address.delete(None).map_err(|failure| self.address.error(failure)),
+    fn delete(mut self: Box<Self>) -> Result<()> {
+        if self.is_absent() {
+            return Ok(());
+        }
+        match (self.carries(Condition::Delete)?, &self.seen) {
+            (true, Some(seen)) => self.address.delete_over(seen),
+            _ => self.address.delete(None).map_err(|failure| self.address.error(failure)),
         }
     }
 }

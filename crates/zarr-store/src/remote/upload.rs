@@ -4,16 +4,23 @@ use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use http::header::{IF_MATCH, IF_NONE_MATCH};
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use object_store::multipart::{MultipartStore, PartId};
-use object_store::{MultipartId, PutPayload};
+use object_store::{MultipartId, PutMultipartOptions, PutPayload};
 use tokio::task::JoinHandle;
 
 use super::bucket::Address;
 use super::budget::Share;
 use super::client::Client;
+use super::conditional::{HISTORY, Seen, attributes};
 use super::failure::Failure;
 use super::runtime::{block_on, handle};
-use super::transport::observe;
+use super::settings::Service;
+use super::transport::{observe, observe_conditional};
+use crate::protocol::{self, Answer, Goal, History};
 
 /// Some servers want all parts but the last of one size.
 pub(super) const PART_BYTES: usize = 16 << 20;
@@ -26,6 +33,8 @@ type Sent = Result<PartId, Failure>;
 pub(super) struct Upload {
     address: Address,
     id: MultipartId,
+    /// What is stored with the value.
+    history: History,
     /// The first parts, which go last so that their bytes can still change.
     head: Vec<Vec<u8>>,
     head_parts: usize,
@@ -42,13 +51,22 @@ fn parts(client: &Client) -> Result<Arc<dyn MultipartStore>, Failure> {
 
 impl Upload {
     /// Starts an upload whose first `head_bytes` stay open to [`write_head`](Self::write_head).
-    pub(super) fn begin(address: &Address, head_bytes: usize) -> Result<Self, Failure> {
-        let id = address
-            .bucket
-            .run(async |client| observe(parts(client)?.create_multipart(&address.path)).await)?;
+    /// It is to replace the version `seen`, if that is known.
+    pub(super) fn begin(address: &Address, seen: Option<&Seen>, head_bytes: usize) -> Result<Self, Failure> {
+        let history = seen.map_or_else(|| History::absent().next(), |seen| seen.history.next());
+        let mut options = PutMultipartOptions::default();
+        // Azure takes them with the list of blocks.
+        if address.bucket.settings.service != Service::Azure {
+            options.attributes = attributes(&history);
+        }
+        let create = async |client: &Client| {
+            observe(parts(client)?.create_multipart_opts(&address.path, options.clone())).await
+        };
+        let id = address.bucket.run(create)?;
         Ok(Self {
             address: address.clone(),
             id,
+            history,
             head: Vec::new(),
             head_parts: head_bytes.div_ceil(PART_BYTES),
             filling: Vec::new(),
@@ -84,7 +102,53 @@ impl Upload {
         Ok(())
     }
 
-    pub(super) fn finish(mut self) -> Result<(), Failure> {
+    /// Stores the value, on condition that `seen` is current where there is one and the service allows it.
+    pub(super) fn finish(mut self, seen: Option<&Seen>) -> crate::Result<()> {
+        self.send_rest().map_err(|failure| self.address.error(failure))?;
+        let (address, absent) = (&self.address, History::absent());
+        let send = || match address.bucket.run(async |client| self.complete(client, seen).await) {
+            // The parts are gone. A copy of this request used them, or on Azure, where the writers of a blob share
+            // its uncommitted blocks, another writer's commit discarded them.
+            Err(failure) if matches!(&*failure.report.code, "NoSuchUpload" | "InvalidBlockList") => {
+                Answer::Refused
+            }
+            outcome => address.answer(outcome),
+        };
+        let base = seen.map_or(&absent, |seen| &seen.history);
+        protocol::change(address, base, Goal::Value(&self.history), send)?;
+        self.is_finished = true;
+        Ok(())
+    }
+
+    async fn complete(&self, client: &Client, seen: Option<&Seen>) -> Result<(), Failure> {
+        let (path, mut headers) = (&self.address.path, HeaderMap::new());
+        let value = |text: &str| HeaderValue::from_str(text).map_err(io::Error::other);
+        // Google refuses conditions on an upload in parts.
+        if let Some(seen) = seen.filter(|_| self.address.bucket.settings.service != Service::Google) {
+            match &seen.version {
+                Some(version) => {
+                    headers.insert(IF_MATCH, value(version.e_tag.as_deref().unwrap_or_default())?)
+                }
+                None => headers.insert(IF_NONE_MATCH, value("*")?),
+            };
+        }
+        let Some(azure) = &client.azure else {
+            let store = parts(client)?;
+            let complete = store.complete_multipart(path, &self.id, self.sent.clone());
+            return observe_conditional(headers, complete).await.map(drop);
+        };
+        let name = HeaderName::try_from(format!("x-ms-meta-{HISTORY}")).map_err(io::Error::other)?;
+        headers.insert(name, value(&self.history.to_string())?);
+        // The library gives each block a random name, so no writer can commit another's.
+        let block = |part: &PartId| {
+            format!("<Uncommitted>{}</Uncommitted>", BASE64_STANDARD.encode(&part.content_id))
+        };
+        let blocks: String = self.sent.iter().map(block).collect();
+        let body = format!("<?xml version=\"1.0\" encoding=\"utf-8\"?><BlockList>{blocks}</BlockList>");
+        observe(azure.send(Method::PUT, path, Some("comp=blocklist"), headers, body)).await
+    }
+
+    fn send_rest(&mut self) -> Result<(), Failure> {
         if !self.filling.is_empty() {
             self.end_part()?;
         }
@@ -93,12 +157,6 @@ impl Upload {
         head.into_iter().enumerate().try_for_each(|(number, part)| self.send(number, part))?;
         self.wait_until(0)?;
         self.sent.rotate_right(head_parts);
-        let (path, id) = (&self.address.path, &self.id);
-        let complete = async |client: &Client| {
-            observe(parts(client)?.complete_multipart(path, id, self.sent.clone())).await
-        };
-        self.address.bucket.run(complete)?;
-        self.is_finished = true;
         Ok(())
     }
 

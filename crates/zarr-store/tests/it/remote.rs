@@ -92,7 +92,7 @@ fn a_chunk_takes_two_requests_cold_and_one_warm_and_a_whole_shard_one() {
         assert_eq!(server.methods(), ["GET"]);
     }
     store.put("blind", b"value").unwrap();
-    assert_eq!(server.methods(), ["PUT"]);
+    assert_eq!(server.methods(), ["HEAD", "PUT"]);
 }
 
 #[test]
@@ -177,7 +177,10 @@ fn a_put_whose_answer_is_lost_is_applied_once() {
     lose(|_| ());
     assert!(matches!(update.commit(false), Err(Error::Changed { .. })));
 
-    lose(|other| other.put("list", b"no history").unwrap());
+    // Like other programs, it keeps no history.
+    let foreign = s3(&server, &[("single_writer", "true")]);
+    let erase = move || foreign.put("list", b"no history").unwrap();
+    server.state().faults.push_back(("PUT", Fault::LoseAnswer(Box::new(erase))));
     assert_eq!(kind(modify(&*store, "list", |value| value.push(5))), ErrorKind::ConnectionAborted);
 }
 
@@ -200,7 +203,7 @@ fn a_large_write_goes_in_parts_and_is_aborted_if_dropped() {
     let (server, store) = filled();
     let value = pattern(33 << 20);
     store.put("large", &value).unwrap();
-    assert_eq!(server.methods(), ["POST", "PUT", "PUT", "PUT", "POST"]);
+    assert_eq!(server.methods(), ["HEAD", "POST", "PUT", "PUT", "PUT", "POST"]);
     store.update("dropped").unwrap().write(&value).unwrap();
     assert!(server.state().uploads.is_empty() && get(&*store, "dropped").is_none());
 }
