@@ -5,10 +5,13 @@ use anyhow::Result;
 use crate::python::Venv;
 use crate::shell::{Run, cargo};
 
+/// The benchmarks in `bench/peers/` that go by their own names.
+const SCRIPTS: &[&str] = &["cold", "faults", "inflight", "partial", "remote"];
+
 pub(crate) fn run(args: &[&str]) -> Result<()> {
     match args {
         ["--peers", args @ ..] => script("compare.py", args),
-        [name @ ("faults" | "remote" | "cold" | "partial"), args @ ..] => script(&format!("{name}.py"), args),
+        [name, args @ ..] if SCRIPTS.contains(name) => script(&format!("{name}.py"), args),
         ["scaling", args @ ..] => program(&["--", "scaling"], args),
         args => program(&["--features", "zarrs", "--", "table"], args),
     }

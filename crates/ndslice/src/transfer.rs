@@ -103,6 +103,24 @@ impl Piece<'_, '_> {
             .then(|| unsafe { std::slice::from_raw_parts_mut(view.first.offset(offsets.start.1), run) })
     }
 
+    /// The numbers of the piece's elements in its chunk, from the first to the last.
+    ///
+    /// # Panics
+    /// As [`for_each_run`](Self::for_each_run).
+    #[doc(hidden)]
+    pub fn reach(&self, order: &[usize]) -> std::ops::Range<usize> {
+        let unused: PerAxis<isize> = smallvec![0; self.parts.len()];
+        let chunk = ChunkLayout::in_memory(self, order, 1);
+        let offsets = Offsets::new(self, &chunk, &unused);
+        let (mut first, mut last) = (usize::MAX, 0);
+        offsets.for_each_start(|start, _| (first, last) = (first.min(start), last.max(start)));
+        for dim in &offsets.dims {
+            let travel = (dim.count - 1) * dim.src.unsigned_abs();
+            if dim.src < 0 { first -= travel } else { last += travel }
+        }
+        first..last + 1
+    }
+
     /// Calls `visit` with the runs of element numbers that this piece has in its chunk.
     ///
     /// # Panics

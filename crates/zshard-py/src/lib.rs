@@ -18,8 +18,6 @@ mod pipeline;
 mod settings;
 mod shard;
 mod slice;
-mod submit;
-mod transfer;
 mod variable;
 
 use std::ffi::OsString;
@@ -47,8 +45,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<pipeline::Source>()?;
     module.add_class::<shard::ShardIndex>()?;
     module.add_class::<slice::Slice>()?;
-    module.add_class::<submit::Task>()?;
-    module.add_function(wrap_pyfunction!(submit::finished_tasks, module)?)?;
+    module.add_class::<array::Task>()?;
+    module.add_function(wrap_pyfunction!(array::finished_tasks, module)?)?;
     module.add_function(wrap_pyfunction!(convert::convert, module)?)?;
     module.add_function(wrap_pyfunction!(node::open, module)?)?;
     module.add_function(wrap_pyfunction!(node::create_array, module)?)?;

@@ -9,17 +9,27 @@ use std::path::Path;
 
 use syn::{Attribute, Fields, ImplItem, Item, ItemImpl, TraitItem, Type, Visibility, parse_quote};
 
-const LIBRARIES: [&str; 8] =
-    ["ndslice", "morton", "shard-index", "zarr-codecs", "zarr-meta", "zarr-store", "zshard", "zshard-cli"];
+const PARTS: [&str; 3] = ["zshard-engine", "zshard-convert", "zshard-inspect"];
+const LIBRARIES: [&str; 7] =
+    ["ndslice", "morton", "shard-index", "zarr-codecs", "zarr-meta", "zarr-store", "zshard-cli"];
 
 #[test]
 fn snapshot_of_each_public_interface() {
+    let items = |name: &str| read_items(&crate::root().join("crates").join(name).join("src"));
     for name in LIBRARIES {
-        insta::assert_snapshot!(
-            name,
-            interface(read_items(&crate::root().join("crates").join(name).join("src")))
-        );
+        insta::assert_snapshot!(name, interface(items(name)));
     }
+    // The crates behind `zshard` are public only through what it re-exports.
+    let own = items("zshard");
+    let exported = own.iter().cloned().map(print).collect::<String>();
+    let is_exported =
+        |name: &str| exported.split(|c: char| !c.is_alphanumeric() && c != '_').any(|it| it == name);
+    let behind = PARTS.into_iter().flat_map(items).filter(|item| match item {
+        Item::Impl(block) => is_exported(&type_name(&block.self_ty)),
+        Item::Mod(_) => false,
+        item => declaration(item).is_some_and(|(_, name)| !name.is_empty() && is_exported(&name)),
+    });
+    insta::assert_snapshot!("zshard", interface(behind.chain(own.iter().cloned()).collect()));
 }
 
 #[test]

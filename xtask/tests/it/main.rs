@@ -2,6 +2,7 @@
 
 mod interface;
 mod layers;
+mod modules;
 
 use std::path::Path;
 

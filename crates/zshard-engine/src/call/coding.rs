@@ -1,5 +1,7 @@
 //! Decoding and encoding single chunks, with errors that say which.
 
+use std::ops::Range;
+
 use zarr_codecs::Scratch;
 
 use super::context::Call;
@@ -17,6 +19,20 @@ impl Call<'_> {
         chunk: &mut [u8],
     ) -> Result<()> {
         let decoded = self.layout.pipeline.decode(&address.chunk_shape, stored, chunk, scratch, self.heap);
+        decoded.map_err(|error| address.failure(slot, error))
+    }
+
+    /// As [`decode`](Self::decode), but only `chunk[wanted]` is sure to be filled.
+    pub(crate) fn decode_part(
+        &self,
+        address: &ShardAddress,
+        slot: usize,
+        stored: &[u8],
+        scratch: &mut Scratch,
+        (chunk, wanted): (&mut [u8], Range<usize>),
+    ) -> Result<()> {
+        let decoded =
+            self.layout.pipeline.decode_part(&address.chunk_shape, stored, chunk, wanted, scratch, self.heap);
         decoded.map_err(|error| address.failure(slot, error))
     }
 

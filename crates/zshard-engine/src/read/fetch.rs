@@ -157,11 +157,50 @@ impl Window<'_> {
     #[inline]
     pub fn decode(&mut self, want: &Want, scratch: &mut Scratch, chunk: &mut [u8]) -> Result<()> {
         let Fetch { call, address, .. } = *self.fetch;
-        let is_plain = call.layout.pipeline.is_identity() && want.end - want.start == chunk.len() as u64;
-        if is_plain && self.offset(&want.range()).is_none() {
-            return self.fetch.transfer(want.range(), Destination::Exactly(chunk));
+        if self.is_plain(want) {
+            return self.copy(want.range(), chunk);
         }
         call.decode(address, want.used.slot as usize, self.bytes(want.range())?, scratch, chunk)
+    }
+
+    /// As [`decode`](Self::decode), but only `chunk[wanted]` is sure to be filled.
+    pub fn decode_part(
+        &mut self,
+        want: &Want,
+        scratch: &mut Scratch,
+        chunk: &mut [u8],
+        wanted: Range<usize>,
+    ) -> Result<()> {
+        let Fetch { call, address, .. } = *self.fetch;
+        if wanted.len() == chunk.len() {
+            return self.decode(want, scratch, chunk);
+        }
+        if self.is_plain(want) {
+            let range = want.start + wanted.start as u64..want.start + wanted.end as u64;
+            return self.copy(range, &mut chunk[wanted]);
+        }
+        call.decode_part(
+            address,
+            want.used.slot as usize,
+            self.bytes(want.range())?,
+            scratch,
+            (chunk, wanted),
+        )
+    }
+
+    #[inline]
+    fn is_plain(&self, want: &Want) -> bool {
+        let Fetch { call, address, .. } = *self.fetch;
+        call.layout.pipeline.is_identity() && want.end - want.start == address.chunk_bytes as u64
+    }
+
+    #[inline]
+    fn copy(&mut self, range: Range<u64>, out: &mut [u8]) -> Result<()> {
+        match self.offset(&range) {
+            Some(offset) => out.copy_from_slice(&self.buffer[offset..][..out.len()]),
+            None => self.fetch.transfer(range, Destination::Exactly(out))?,
+        }
+        Ok(())
     }
 
     /// Where `range` lies in the buffer, if it does.

@@ -4,7 +4,9 @@
 //! plan, each piece to one task and one [`Use`], and each use is handed to one thread at a time.
 #![allow(unsafe_code)]
 
-use ndslice::{Selection, ViewMut};
+use std::ops::Range;
+
+use ndslice::{Piece, Selection, ViewMut};
 use smallvec::SmallVec;
 use zarr_store::{Shard, Version};
 
@@ -22,6 +24,9 @@ const FILL_BYTES: usize = 512 << 10;
 
 /// For a smaller chunk, asking whether it can be decoded in place costs more than copying it.
 const WORTH_IN_PLACE: usize = 256;
+
+/// A smaller chunk is decoded whole.
+const WORTH_A_PART: usize = 16 << 10;
 
 /// Fills each view with its selection.
 pub fn read(call: &Call<'_>, cache: &ChunkCache, requests: &mut [(Selection, ViewMut<'_>)]) -> Result<()> {
@@ -122,7 +127,15 @@ impl Scatter<'_, '_> {
                 self.read_row(wants, window, &mut decoder, &mut view)?
             } else {
                 let chunk = sized(decoder.decoded, address.chunk_bytes)?;
-                window.decode(want, decoder.scratch, chunk)?;
+                let each = wants[..uses].iter().map(|want| self.wanted(&self.task.piece(want.used)));
+                let wanted =
+                    cached.is_none().then(|| each.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)));
+                window.decode_part(
+                    want,
+                    decoder.scratch,
+                    chunk,
+                    wanted.flatten().unwrap_or(0..address.chunk_bytes),
+                )?;
                 // SAFETY: these are among `wants`.
                 wants[..uses].iter().for_each(|want| unsafe { self.scatter(want.used, chunk) });
                 cached.inspect(|(cache, version)| cache.put(address, want.used.slot, version, chunk));
@@ -154,12 +167,25 @@ impl Scatter<'_, '_> {
         };
         let count =
             wants[..most].iter().zip(first.piece..).take_while(|(want, n)| want.used.piece == *n).count();
+        // The pieces of a row lie alike in their chunks.
+        let wanted = self.wanted(&piece);
         let chunks = sized(decoder.decoded, count * bytes)?;
         for (want, chunk) in wants.iter().zip(chunks.chunks_exact_mut(bytes)) {
-            window.decode(want, decoder.scratch, chunk)?;
+            window.decode_part(want, decoder.scratch, chunk, wanted.clone())?;
         }
         piece.scatter(chunks, order, view);
         Ok(count)
+    }
+
+    /// The bytes of its chunk that must be decoded for `piece`.
+    #[inline]
+    fn wanted(&self, piece: &Piece<'_, '_>) -> Range<usize> {
+        let (layout, bytes) = (self.call.layout, self.task.address.chunk_bytes);
+        if bytes < WORTH_A_PART {
+            return 0..bytes;
+        }
+        let elements = piece.reach(layout.order());
+        elements.start * layout.fill.len()..elements.end * layout.fill.len()
     }
 
     /// # Safety

@@ -14,11 +14,11 @@ use zshard::store::PerProcess;
 use zshard::store::primitives::{linger, lock};
 use zshard::{Access, Submission};
 
-use crate::array::Array;
+use super::{Array, transfer};
 use crate::buffer::{self, NdArray, Window};
 use crate::error::{exception, invalid};
 use crate::index::{Index, Style};
-use crate::{transfer, variable};
+use crate::variable;
 
 static FINISHED: PerProcess<(Mutex<Vec<u64>>, Condvar)> = PerProcess::new();
 

@@ -1,5 +1,8 @@
 //! `zshard.Array`.
 
+mod submit;
+mod transfer;
+
 use std::sync::Arc;
 
 use numpy::PyArrayDescr;
@@ -10,12 +13,12 @@ use pyo3::pyclass::CompareOp;
 use pyo3::types::{PyBytes, PyDict, PyList, PyTuple};
 use zshard::{DataType, WriteMode};
 
+pub(crate) use self::submit::{Task, finished_tasks};
 use crate::batch::Batch;
 use crate::buffer::{self, Dtype, show};
 use crate::error::invalid;
 use crate::index::Style;
 use crate::settings::Settings;
-use crate::submit::Task;
 use crate::{call, dtype, json, lengths};
 
 /// A Zarr array that is indexed like NumPy's. Made by `zshard.open` and `zshard.create`.

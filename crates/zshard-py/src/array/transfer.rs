@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use std::ops::Range;
 use zshard::Selection;
 
-use crate::array::Array;
+use super::Array;
 use crate::buffer::{self, Dtype, NdArray, Shape, Window, show};
 use crate::index::{Index, Style};
 use crate::{call, error, variable};
