@@ -157,6 +157,7 @@ def test_an_object_name_past_its_limit(endless):
         "zshard.create(shape=1 << 24, dtype='u1', chunks=1, shards=1 << 24)[0] = 1",
         "zshard.create(shape=(9, 9))[np.zeros((1 << 15, 1), int), np.broadcast_to(0, (1 << 15, 1 << 15))]",
         "zshard.morton_order((1 << 14, 1 << 14))",
+        "zshard.Slice.new_row_major((1 << 14, 1 << 14)).morton_order()",
     ],
 )
 def test_work_too_large_for_memory_is_a_memory_error(path, statement):

@@ -124,3 +124,14 @@ def test_other_index_formats():
     data = np.array([32, 3, 35, 1], ">u8").tobytes() + b"abcd"
     index = ShardIndex.from_bytes(data, [2], index_location="start", endian="big", checksum=False)
     assert [part.tolist() for part in index.lookup([[1], [0]])] == [[35, 32], [36, 35], [True, True]]
+
+
+def test_the_morton_order_of_a_slice():
+    whole = zshard.Slice.new_row_major((3, 5))
+    assert whole.morton_order().tolist() == [5 * y + x for y, x in zshard.morton_order((3, 5))]
+    view = zshard.Slice(offset=2**40, sizes=(2, 3), strides=(6, 2)).morton_order()
+    assert (view - 2**40).tolist() == [0, 6, 2, 8, 4, 10]
+    assert not view.flags.writeable
+    assert zshard.Slice.new_row_major((0, 2)).morton_order().shape == (0,)
+    with pytest.raises(ValueError, match="too large"):
+        zshard.Slice(offset=2**63, sizes=(1,), strides=(1,)).morton_order()

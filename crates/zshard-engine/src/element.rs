@@ -1,7 +1,12 @@
-//! The Rust types of elements.
+//! The Rust types of elements, and how they become the fixed-size items of a view.
+//!
+//! Strings and bytes are written from where they are, and one that is broadcast counts once. Reading them allocates
+//! each, and fails if it cannot.
+
+use std::borrow::Cow;
 
 use half::{bf16, f16};
-use ndarray::{ArrayRef, Dimension};
+use ndarray::{ArrayRef, Dimension, Slice};
 use ndslice::View;
 use num_complex::{Complex32, Complex64};
 use zarr_codecs::{DataType, Heap};
@@ -102,7 +107,8 @@ fixed! {
 }
 
 macro_rules! variable {
-    ($($type:ty: $data_type:pat, $convert:expr;)*) => {$(
+    ($($(#[$doc:meta])* $type:ty: $data_type:pat, $convert:expr;)*) => {$(
+        $(#[$doc])*
         impl Element for $type {}
 
         impl sealed::Element for $type {
@@ -113,11 +119,9 @@ macro_rules! variable {
             }
 
             fn from_stored(handles: Vec<u64>, heap: Option<&Heap>) -> Result<Vec<Self>> {
-                let heap = heap.expect("a variable-length array has a heap");
-                let mut elements = Vec::new();
-                elements.try_reserve_exact(handles.len()).map_err(|_| ndslice::Error::TooLarge)?;
-                elements.extend(handles.into_iter().map(|handle| heap.with(handle, $convert)));
-                Ok(elements)
+                // The error is made once the copies are freed, since it needs memory too.
+                copies(&handles, heap.expect("a variable-length array has a heap"), $convert)
+                    .ok_or_else(|| too_many(handles.len()))
             }
 
             fn with_view<D: Dimension, R>(
@@ -125,15 +129,63 @@ macro_rules! variable {
                 heap: Option<&Heap>,
                 use_view: impl FnOnce(View<'_>) -> Result<R>,
             ) -> Result<R> {
-                let heap = heap.expect("a variable-length array has a heap");
-                use_view(View::from_ndarray(&values.map(|value| heap.insert(value.as_ref()))))
+                lend(values, heap.expect("a variable-length array has a heap"), use_view)
             }
         }
     )*};
 }
 
 variable! {
-    // Nothing is lost: the codec has checked the text.
-    String: DataType::String, |bytes| String::from_utf8_lossy(bytes).into_owned();
-    Vec<u8>: DataType::Bytes | DataType::String, <[u8]>::to_vec;
+    String: DataType::String, text;
+    Vec<u8>: DataType::Bytes | DataType::String, |bytes| bytes;
+    // For writing bytes that another language's objects own.
+    #[doc(hidden)]
+    Cow<'_, [u8]>: DataType::Bytes | DataType::String, Cow::Owned;
+}
+
+/// Nothing is lost: the codec has checked the text.
+fn text(bytes: Vec<u8>) -> String {
+    String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+}
+
+/// A copy of each element, if there is the memory.
+fn copies<T>(handles: &[u64], heap: &Heap, convert: impl Fn(Vec<u8>) -> T) -> Option<Vec<T>> {
+    let mut elements = with_room(handles.len())?;
+    for &handle in handles {
+        let copy = heap.with(handle, |bytes| {
+            let mut copy = with_room(bytes.len())?;
+            copy.extend_from_slice(bytes);
+            Some(copy)
+        });
+        elements.push(convert(copy?));
+    }
+    Some(elements)
+}
+
+/// Calls `use_view` with handles on `values`.
+fn lend<T: AsRef<[u8]>, D: Dimension, R>(
+    values: &ArrayRef<T, D>,
+    heap: &Heap,
+    use_view: impl FnOnce(View<'_>) -> Result<R>,
+) -> Result<R> {
+    let distinct = values.slice_each_axis(|axis| match axis.stride {
+        0 => Slice::from(..axis.len.min(1)),
+        _ => Slice::from(..),
+    });
+    let mut elements = with_room(distinct.len()).ok_or_else(|| too_many(distinct.len()))?;
+    distinct.iter().for_each(|value| elements.push(value.as_ref()));
+    let used = heap.lend(&elements, |handles| {
+        let view = View::new(bytemuck::cast_slice(handles), size_of::<u64>(), distinct.shape())?;
+        use_view(view.broadcast(values.shape())?)
+    });
+    used.map_err(|_| too_many(elements.len()))?
+}
+
+fn with_room<T>(count: usize) -> Option<Vec<T>> {
+    let mut items = Vec::new();
+    items.try_reserve_exact(count).ok().map(|()| items)
+}
+
+fn too_many(count: usize) -> Error {
+    Error::OutOfMemory(format!("{count} strings"))
 }

@@ -153,7 +153,8 @@ impl Window {
 
     /// The elements, to overwrite; `None` if the array is read-only or its elements may overlap.
     pub(crate) fn view_mut(&mut self) -> Option<ViewMut<'_>> {
-        // SAFETY: as in `view`. The array is writable, and the constructor refuses strides that overlap.
+        // SAFETY: as in `view`. The array is writable, and the constructor refuses strides that overlap. The bytes of
+        // a new array come from foreign code, so to Rust they hold some value, if not a meaningful one.
         let view =
             || unsafe { ViewMut::from_raw_parts(self.data, self.item_size, &self.shape, &self.strides) };
         self.is_writable.then(view)?.ok()

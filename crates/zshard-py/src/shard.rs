@@ -10,7 +10,7 @@ use shard_index::IndexFormat;
 
 use crate::buffer::{self, show};
 use crate::error::{CorruptError, invalid, with_room};
-use crate::slice::naturals;
+use crate::slice::{indices, morton_error, naturals};
 
 /// The coordinates of every cell of a grid, in Morton order: a read-only array of shape (cells, len(shape)).
 ///
@@ -18,16 +18,8 @@ use crate::slice::naturals;
 #[pyfunction]
 pub(crate) fn morton_order<'py>(shape: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
     let (py, shape) = (shape.py(), naturals::<PyValueError>(shape)?);
-    let found = py.detach(|| morton::table(&shape).and_then(|table| Ok((table.coordinates()?, table))));
-    let (coordinates, table) = found.map_err(|error| match error {
-        morton::Error::OutOfMemory(_) => PyMemoryError::new_err(error.to_string()),
-        _ => invalid(error),
-    })?;
-    // Signed, because NumPy makes floats of a sum of signed and unsigned. The vector is reused in place.
-    let coordinates: Vec<isize> = coordinates.into_iter().map(|at| at as isize).collect();
-    let order = reshaped(py, coordinates, &[table.slots().len(), shape.len()])?;
-    order.getattr("flags")?.setattr("writeable", false)?;
-    Ok(order)
+    let table = py.detach(|| morton::table(&shape)).map_err(morton_error)?;
+    indices(py, py.detach(|| table.coordinates()), &[table.slots().len(), shape.len()])
 }
 
 /// Where each chunk lies in one shard. Made by `from_bytes`.
@@ -58,7 +50,8 @@ impl ShardIndex {
         let len = bytes.len()? as u64;
         let at = format.index_range(&grid, len).map_err(index_error)?;
         let part = pyo3::types::PySlice::new(py, at.start as isize, at.end as isize, 1);
-        let index = PyBuffer::<u8>::get(&bytes.get_item(part)?)?.to_vec(py)?;
+        let mut index = zeros((at.end - at.start) as usize)?;
+        PyBuffer::<u8>::get(&bytes.get_item(part)?)?.copy_to_slice(py, &mut index)?;
         // An index alone does not tell how long its shard is.
         let shard_len = if index.len() as u64 == len { i64::MAX as u64 } else { len };
         shard_index::ShardIndex::parse(format, &grid, index, shard_len).map(Self).map_err(index_error)
@@ -113,6 +106,7 @@ impl ShardIndex {
             b'i' if at < 0 => at.rem_euclid(len.max(1) as i64) as u64,
             _ => at as u64,
         };
+        // The vector is reused in place.
         Ok(values.into_iter().zip(self.0.grid().iter().cycle()).map(local).collect())
     }
 }

@@ -1,8 +1,9 @@
 //! `zshard.Slice`.
 
-use pyo3::exceptions::{PyIndexError, PyOverflowError, PyValueError};
+use numpy::PyArray1;
+use pyo3::exceptions::{PyIndexError, PyMemoryError, PyOverflowError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PySlice, PyTuple};
+use pyo3::types::{PyList, PySlice, PyTuple};
 
 use crate::error::{invalid, with_room};
 
@@ -34,9 +35,15 @@ impl Slice {
 
     /// One-dimensional slices that cover exactly the locations `ranks`, in rising order.
     #[staticmethod]
-    fn from_list(ranks: &Bound<'_, PyAny>) -> PyResult<Vec<Self>> {
-        let slices = ndslice::Slice::from_list(naturals::<PyValueError>(ranks)?).map_err(invalid)?;
-        Ok(slices.into_iter().map(Self).collect())
+    fn from_list<'py>(ranks: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyList>> {
+        let slices =
+            ndslice::Slice::from_list(naturals::<PyValueError>(ranks)?).map_err(|error| match error {
+                ndslice::SliceError::OutOfMemory => PyMemoryError::new_err(error.to_string()),
+                _ => invalid(error),
+            })?;
+        let list = PyList::empty(ranks.py());
+        slices.into_iter().try_for_each(|slice| list.append(Self(slice)))?;
+        Ok(list)
     }
 
     /// The location of the first element.
@@ -84,6 +91,14 @@ impl Slice {
         self.0.location(&coordinates).map_err(|error| PyIndexError::new_err(error.to_string()))
     }
 
+    /// The locations in the Morton order of their coordinates, as a read-only array. Axis 0 takes the lowest bit.
+    fn morton_order<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        if self.0.get(self.0.len().saturating_sub(1)).is_ok_and(|last| isize::try_from(last).is_err()) {
+            return Err(invalid("the slice's locations are too large for NumPy's indices"));
+        }
+        indices(py, py.detach(|| morton::locations(&self.0)), &[self.0.len()])
+    }
+
     fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let py = key.py();
         // `range` knows how a sequence treats negative indices and slices, whatever its length.
@@ -95,7 +110,8 @@ impl Slice {
         for place in places.try_iter()? {
             locations.push(self.get(&place?)?);
         }
-        Ok(PyTuple::new(py, locations)?.into_any())
+        // NumPy makes the integers, since it raises where there is no memory for one.
+        py.get_type::<PyTuple>().call1((PyArray1::from_vec(py, locations).call_method0("tolist")?,))
     }
 
     fn __contains__(&self, value: &Bound<'_, PyAny>) -> bool {
@@ -154,5 +170,30 @@ fn natural<E: pyo3::PyTypeInfo>(value: &Bound<'_, PyAny>) -> PyResult<usize> {
 
 /// As [`natural`], for each item of an iterable.
 pub(crate) fn naturals<E: pyo3::PyTypeInfo>(values: &Bound<'_, PyAny>) -> PyResult<Vec<usize>> {
-    values.try_iter()?.map(|value| natural::<E>(&value?)).collect()
+    let mut numbers = Vec::new();
+    for value in values.try_iter()? {
+        numbers.try_reserve(1).map_err(|_| PyMemoryError::new_err("no memory for so many integers"))?;
+        numbers.push(natural::<E>(&value?)?);
+    }
+    Ok(numbers)
+}
+
+/// A list from `morton` as a read-only array of `shape`.
+pub(crate) fn indices<'py>(
+    py: Python<'py>,
+    numbers: morton::Result<Vec<usize>>,
+    shape: &[usize],
+) -> PyResult<Bound<'py, PyAny>> {
+    // Signed, because NumPy makes floats of a sum of signed and unsigned. The vector is reused in place.
+    let numbers: Vec<isize> = numbers.map_err(morton_error)?.into_iter().map(|at| at as isize).collect();
+    let array = PyArray1::from_vec(py, numbers).call_method1("reshape", (PyTuple::new(py, shape)?,))?;
+    array.getattr("flags")?.setattr("writeable", false)?;
+    Ok(array)
+}
+
+pub(crate) fn morton_error(error: morton::Error) -> PyErr {
+    match error {
+        morton::Error::OutOfMemory(_) => PyMemoryError::new_err(error.to_string()),
+        _ => invalid(error),
+    }
 }

@@ -10,6 +10,9 @@ use smallvec::SmallVec;
 
 use crate::buffer::{self, NdArray};
 
+/// NumPy's limit on the length of a key.
+const MAX_PARTS: usize = 128;
+
 pub(super) type Items<'py> = SmallVec<[Item<'py>; 6]>;
 
 /// One step of a key. Together, a key's items name every axis once, in order.
@@ -143,6 +146,9 @@ fn is_integer_like(part: &Bound<'_, PyAny>) -> PyResult<bool> {
 pub(super) fn parse<'py>(key: &Bound<'py, PyAny>, bounds: &[u64]) -> PyResult<Items<'py>> {
     let mut parts = SmallVec::<[Part<'py>; 6]>::new();
     match key.cast::<PyTuple>() {
+        Ok(tuple) if tuple.len() > MAX_PARTS => {
+            return Err(PyIndexError::new_err("too many indices for array"));
+        }
         Ok(tuple) => tuple.iter().try_for_each(|part| Part::new(&part).map(|part| parts.push(part)))?,
         Err(_) => parts.push(Part::new(key)?),
     }
