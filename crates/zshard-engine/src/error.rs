@@ -2,7 +2,6 @@
 //!
 //! `key` and `location` hold a name that a program can use, never prose.
 
-use std::ops::Range;
 use std::{fmt, io};
 
 /// The result of this crate's fallible functions.
@@ -113,8 +112,16 @@ pub enum Changed {
     AllButConsolidated,
     /// The array has this new shape. Shards past it may be left, which no read sees.
     Shape(Vec<u64>),
-    /// These rows of this axis are part of the shape, but not all their values are stored.
-    RowsWithoutValues(usize, Range<u64>),
+    /// The array still has this shape, and the same values. Shards past it may be left, which no read sees.
+    Leftovers(Vec<u64>),
+    /// Some shards of a write have their new values, and the others their old ones.
+    #[non_exhaustive]
+    Shards {
+        /// How many are known to be stored.
+        stored: usize,
+        /// How many the write touches.
+        of: usize,
+    },
     /// The node that was to be deleted or replaced no longer opens. The same call removes what is left of it.
     Removed,
     /// The store's answer was lost, so this may or may not have happened.
@@ -128,11 +135,12 @@ impl fmt::Display for Changed {
                 f.write_str("the change is stored, but consolidated metadata may be out of date")
             }
             Self::Shape(shape) => write!(f, "the new shape {shape:?} is stored"),
-            Self::RowsWithoutValues(axis, rows) => {
-                write!(
-                    f,
-                    "rows {rows:?} of axis {axis} are in the shape, but not all their values are stored"
-                )
+            Self::Leftovers(shape) => write!(
+                f,
+                "the shape is still {shape:?} and no rows are added, but shards may be left past it for compact to remove"
+            ),
+            Self::Shards { stored, of } => {
+                write!(f, "{stored} of {of} shards are stored with their new values")
             }
             Self::Removed => {
                 f.write_str("the old node no longer opens, and trying again removes what is left of it")
@@ -152,7 +160,7 @@ fn opening(changed: &Option<Box<Changed>>) -> String {
 
 impl Error {
     /// What the call had changed when the store failed it, as [`Io`](Self::Io) or [`Conflict`](Self::Conflict).
-    /// Errors of other kinds say it in their message. Values that a plain write had stored are not listed.
+    /// Errors of other kinds say it in their message.
     pub fn changed(&self) -> Option<&Changed> {
         match self {
             Self::Io { changed, .. } | Self::Conflict { changed, .. } => changed.as_deref(),

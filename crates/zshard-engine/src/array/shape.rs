@@ -1,9 +1,7 @@
-//! Changing an array's shape.
-//!
-//! What lies past the stored shape may be anything, since a writer can be killed at any step. So a
-//! region is cleared or written *before* the shape that shows it is stored, under the metadata's lock.
+//! Changing an array's shape, with the [`Turn`]: first what the new shape shows, then the shape, then what it hides.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use ndarray::{ArrayRef, Dimension};
 use ndslice::{Selection, View};
@@ -11,38 +9,45 @@ use zarr_codecs::Heap;
 use zarr_meta::ArrayMetadata;
 
 use super::Array;
-use crate::call::Access;
+use crate::call::{Access, Call};
 use crate::layout::Layout;
-use crate::write;
-use crate::write::maintain;
-use crate::{Element, Error, Result, node};
+use crate::node::Work;
+use crate::write::clear;
+use crate::write::turn::{Turn, is_in_doubt, is_overtaken};
+use crate::{Changed, Element, Error, Result, node, write};
+
+/// How long others wait for a writer without a lock, beside a second for each [`BYTES_A_SECOND`] that it appends.
+const TERM: Duration = Duration::from_secs(2);
+const BYTES_A_SECOND: f64 = (8 << 20) as f64;
+/// A writer that loses its turn asks for twice the term next time, so one that is slow but alive comes to finish.
+const MAX_DOUBLINGS: u32 = 10;
+const MAX_TURNS: u32 = 200;
 
 impl Array {
     /// Gives the array a new shape. What is cut off is deleted, and what is added reads as the fill
-    /// value. The cost follows the stored shards, not the shape.
+    /// value. The cost follows the shards that are added or cut off, or those stored if they are fewer.
     ///
     /// # Errors
-    /// If the array is read-only or has another rank, or the store fails.
+    /// If the array is read-only or has another rank, or the store fails. The shape then is as
+    /// before, unless [`Error::changed`] says otherwise.
     pub fn resize(&self, shape: &[u64]) -> Result<()> {
-        let folder = &self.state.folder;
-        folder.require_writable()?;
+        self.state.folder.require_writable()?;
         let mut held = self.exclusive()?;
         self.store_held(&mut held)?;
-        let mut before = Vec::new();
-        let mut metadata = node::update_array(&self.folder(), |metadata| {
-            self.require_alike(&self.metadata(), metadata)?;
-            let old = metadata.clone();
-            self.reshape(metadata, shape)?;
-            before = old.shape().to_vec();
-            self.clear(old, |axis| shape[axis] > before[axis])
-        })?;
-        self.adopt(&mut held, metadata.clone())?;
+        let heap = crate::element::heap(&self.metadata());
+        let plan = |_: &ArrayMetadata| Ok(shape.to_vec());
+        let (before, metadata) =
+            self.reshape(Work::Clearing, TERM, heap.as_ref(), plan, clear::clear_ahead)?;
+        let (mut old, format) = (metadata.clone(), metadata.format());
+        let stored = |error: Error| error.after(Changed::Shape(shape.to_vec()));
+        self.adopt(&mut held, metadata).map_err(stored)?;
+        // Readers of the group must not see the old shape with the shards gone.
+        let consolidated = node::node_edited(&self.folder(), format);
         if shape.iter().zip(&before).any(|(new, old)| new < old) {
-            metadata = node::update_array(&self.folder(), |now| {
-                self.clear(now.clone(), |axis| shape[axis] < before[axis])
-            })?;
+            old.set_shape(&before).map_err(|error| stored(Error::InvalidArgument(error.to_string())))?;
+            self.clear_behind(old).map_err(stored)?;
         }
-        self.adopt(&mut held, metadata)
+        consolidated
     }
 
     /// Adds `values` at the end of `axis`, and gives the positions that they got. Appends from
@@ -50,8 +55,7 @@ impl Array {
     ///
     /// # Errors
     /// If the array is read-only, the values do not fit it, or the store fails. The shape and the
-    /// values then are as before, unless the error says that the change is stored and only
-    /// consolidated metadata is out of date.
+    /// values then are as before, unless [`Error::changed`] says otherwise.
     pub fn append<T: Element, D: Dimension>(
         &self,
         values: &ArrayRef<T, D>,
@@ -70,66 +74,71 @@ impl Array {
     }
 
     fn append_view(&self, values: &View<'_>, axis: usize, heap: Option<&Heap>) -> Result<Range<u64>> {
-        let folder = &self.state.folder;
-        folder.require_writable()?;
+        self.state.folder.require_writable()?;
         let mut held = self.exclusive()?;
         self.store_held(&mut held)?;
-        let fill = |metadata: &ArrayMetadata, rows: &Range<u64>| {
-            let selection = (0..axis).fold(Selection::all(), |all, _| all.range(..)).range(rows.clone());
-            let layout = Layout::compile(folder, metadata.clone())?;
-            write::write(&self.call(&layout, Access::Write)?.with_heap(heap)?, &[(selection, values.clone())])
-        };
-
-        // Without locks, only storing the shape can claim the rows, so there it comes first.
-        let locks = folder.store.traits().locks();
-        let mut rows = 0..0;
-        let metadata = node::update_array_alone(&self.folder(), |metadata| {
-            self.require_alike(&self.metadata(), metadata)?;
-            let (old, shape) = (metadata.clone(), extended(metadata, values, axis)?);
-            rows = old.shape()[axis]..shape[axis];
-            self.reshape(metadata, &shape)?;
-            if locks {
-                fill(metadata, &rows).inspect_err(|_| _ = self.clear(old, |a| a == axis))
-            } else {
-                Ok(())
-            }
+        let bytes =
+            values.shape().iter().fold(values.item_size() as f64, |bytes, &length| bytes * length as f64);
+        let term = TERM + Duration::from_secs_f64((bytes / BYTES_A_SECOND).min(600.0));
+        let plan = |stored: &ArrayMetadata| extended(stored, values, axis);
+        let (before, metadata) = self.reshape(Work::Writing, term, heap, plan, |call, turn| {
+            let rows = (0..axis).fold(Selection::all(), |all, _| all.range(..)).range(turn.before()[axis]..);
+            write::write_ahead(call, turn.permit(), &[(rows, values.clone())])
         })?;
-        if !locks {
-            fill(&metadata, &rows).inspect_err(|_| _ = self.give_back(axis, &rows))?;
-        }
-        let format = metadata.format();
-        self.adopt(&mut held, metadata)?;
-        node::node_edited(folder, format).map(|()| rows)
+        let (shape, format) = (metadata.shape().to_vec(), metadata.format());
+        self.adopt(&mut held, metadata).map_err(|error| error.after(Changed::Shape(shape.clone())))?;
+        node::node_edited(&self.folder(), format).map(|()| before[axis]..shape[axis])
     }
 
-    /// Takes claimed rows off the shape again, unless another append has followed them.
-    fn give_back(&self, axis: usize, rows: &Range<u64>) -> Result<ArrayMetadata> {
-        node::update_array(&self.state.folder, |metadata| {
-            let mut shape = metadata.shape().to_vec();
-            if shape.get(axis) == Some(&rows.end) {
-                shape[axis] = rows.start;
+    /// Stores the shape that `plan` gives, once `prepare` has readied what it adds. Gives the shape that it replaced,
+    /// and the new metadata.
+    fn reshape(
+        &self,
+        work: Work,
+        term: Duration,
+        heap: Option<&Heap>,
+        plan: impl Fn(&ArrayMetadata) -> Result<Vec<u64>>,
+        prepare: impl Fn(&Call<'_>, &Turn<'_>) -> Result<()>,
+    ) -> Result<(Vec<u64>, ArrayMetadata)> {
+        let (folder, known) = (self.folder(), self.metadata());
+        let plan = |stored: &ArrayMetadata| self.require_alike(&known, stored).and_then(|()| plan(stored));
+        for lost in 0..MAX_TURNS {
+            let turn =
+                Turn::take(&folder, known.format(), work, term * (1 << lost.min(MAX_DOUBLINGS)), plan)?;
+            let (before, after) = (turn.before().to_vec(), turn.after().clone());
+            let prepared = Layout::compile(&folder, after.clone())
+                .and_then(|layout| prepare(&self.call(&layout, Access::Write)?.with_heap(heap)?, &turn));
+            let outcome = match prepared {
+                Ok(()) => turn.publish(),
+                Err(error) if is_overtaken(&error) => Err(error),
+                Err(error) => {
+                    // If this fails too, the next writer waits out the term.
+                    _ = turn.abandon();
+                    Err(error)
+                }
+            };
+            match outcome {
+                Ok(metadata) => return Ok((before, metadata)),
+                Err(error) if is_overtaken(&error) => {}
+                Err(error) if error.changed().is_some() => return Err(error),
+                Err(error) => {
+                    let is_tidy = work == Work::Clearing || self.clear_behind(after).is_ok();
+                    let is_certain = is_tidy && !is_in_doubt(&error);
+                    return Err(if is_certain { error } else { error.after(Changed::Leftovers(before)) });
+                }
             }
-            self.reshape(metadata, &shape)
-        })
-    }
-
-    /// Sets the shape, and checks that the result can be opened.
-    fn reshape(&self, metadata: &mut ArrayMetadata, shape: &[u64]) -> Result<()> {
-        metadata.set_shape(shape).map_err(|error| Error::InvalidArgument(error.to_string()))?;
-        Layout::compile(&self.state.folder, metadata.clone()).map(drop)
-    }
-
-    /// Resets what lies past the shape in `metadata`, on the axes that `chosen` picks.
-    fn clear(&self, metadata: ArrayMetadata, chosen: impl Fn(usize) -> bool) -> Result<()> {
-        let lengths = metadata.shape().iter().enumerate();
-        let limits: Vec<u64> =
-            lengths.map(|(axis, &length)| if chosen(axis) { length } else { u64::MAX }).collect();
-        if limits.iter().all(|&limit| limit == u64::MAX) {
-            return Ok(());
         }
-        let heap = crate::element::heap(&metadata);
-        let layout = Layout::compile(&self.state.folder, metadata)?;
-        maintain::clear_beyond(&self.call(&layout, Access::Write)?.with_heap(heap.as_ref())?, &limits)
+        Err(Error::conflict(node::array_key(&folder, &known)).after(Changed::Leftovers(self.shape())))
+    }
+
+    /// Resets what lies inside the shape of `metadata`, but past the stored one.
+    fn clear_behind(&self, metadata: ArrayMetadata) -> Result<()> {
+        let (folder, heap) = (self.folder(), crate::element::heap(&metadata));
+        let layout = Layout::compile(&folder, metadata)?;
+        // A cancelled call still tidies up, unless that means waiting for a server.
+        let monitor = self.monitor.clone().filter(|_| folder.store.traits().requests() > 0);
+        let call = Call::new(&folder, &layout, monitor, self.state.origin, Access::Write);
+        clear::clear_behind(&call.with_heap(heap.as_ref())?)
     }
 }
 

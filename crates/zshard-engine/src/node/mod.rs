@@ -1,13 +1,18 @@
 //! The metadata of arrays and groups in a store: opening, changing, creating and listing them.
 
 mod consolidated;
+mod edge;
 mod lifecycle;
+mod trailer;
 mod transaction;
 mod tree;
 
 use crate::folder::Folder;
 pub use consolidated::{consolidate, node_edited, read_consolidated, usable_consolidated};
+pub(crate) use edge::Edge;
 pub use lifecycle::{MARK, clear, create, delete, publish};
+pub use trailer::Work;
+pub(crate) use trailer::{Claim, Stragglers};
 pub use transaction::changes;
 use transaction::{Locked, transact};
 pub use tree::describe;
@@ -84,7 +89,7 @@ fn update<T>(folder: &Folder, mut edit: impl FnMut(&mut Document) -> Result<T>) 
         for ((name, old), new) in document.keys().into_iter().zip(before).zip(document.contents()) {
             // As text, since equal values may differ in the order of keys, or as 1 and 1.0 do.
             if old.to_string() != new.to_string() {
-                locked.stage(name, &new)?;
+                locked.revise(name, &new)?;
             }
         }
         Ok(result)

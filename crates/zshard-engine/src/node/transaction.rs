@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use zarr_meta::{Json, MAX_DOCUMENT_BYTES, Source};
 use zarr_store::{Backoff, Update, patience};
 
+use super::trailer::{notes_line, trailer};
 use crate::folder::Folder;
 use crate::{Error, Monitor, Result};
 
@@ -24,29 +25,49 @@ pub(super) fn note_change() {
 pub(super) struct Locked<'a> {
     folder: &'a Folder,
     updates: Vec<(&'a str, Box<dyn Update + 'a>)>,
-    /// In the order in which they are committed.
-    staged: Vec<(&'a str, Vec<u8>)>,
+    /// In the order in which they are committed: the name, the document and its notes.
+    staged: Vec<(&'a str, Vec<u8>, Vec<u8>)>,
+    /// The notes that were found after each document.
+    notes: Vec<(String, Vec<u8>)>,
 }
 
 impl<'a> Locked<'a> {
     pub(super) fn new(folder: &'a Folder, names: &[&'a str]) -> Result<Self> {
         let entry = |&name: &&'a str| Ok((name, Backoff::retry(|| folder.store.update(&folder.key(name)))?));
-        Ok(Self { folder, updates: names.iter().map(entry).collect::<Result<_>>()?, staged: Vec::new() })
+        Ok(Self {
+            folder,
+            updates: names.iter().map(entry).collect::<Result<_>>()?,
+            staged: Vec::new(),
+            notes: Vec::new(),
+        })
     }
 
     /// Sets what the locked key `name` will hold.
     pub(super) fn stage(&mut self, name: &'a str, content: &Json) -> Result<()> {
-        self.staged.push((name, content.to_bytes().map_err(|error| self.folder.blame(name, error))?));
+        self.staged.push((
+            name,
+            content.to_bytes().map_err(|error| self.folder.blame(name, error))?,
+            Vec::new(),
+        ));
+        Ok(())
+    }
+
+    /// As [`stage`](Self::stage), for the same node as was read: an append that is under way keeps its claim.
+    pub(super) fn revise(&mut self, name: &'a str, content: &Json) -> Result<()> {
+        let notes = self.notes.iter().find(|(read, _)| read == name).map(|(_, notes)| notes.clone());
+        let bytes = content.to_bytes().map_err(|error| self.folder.blame(name, error))?;
+        self.staged.push((name, bytes, notes.unwrap_or_default()));
         Ok(())
     }
 
     fn commit(mut self) -> Result<()> {
         let Folder { store, options, .. } = self.folder;
         let mut keys = Vec::new();
-        for (name, bytes) in &self.staged {
+        for (name, bytes, notes) in &self.staged {
             let position = self.updates.iter().position(|(locked, _)| locked == name);
             let (_, mut update) = self.updates.remove(position.expect("only locked keys are staged"));
-            update.write(bytes)?;
+            let trailer = trailer(notes, update.stamp());
+            update.write(&[&bytes[..], &trailer].concat())?;
             update.commit(options.sync)?;
             note_change();
             keys.push(self.folder.key(name));
@@ -67,7 +88,10 @@ impl Source for Locked<'_> {
             return self.folder.get(name);
         };
         let key = self.folder.key(name);
-        Ok(update.current()?.map(|object| object.to_vec(&key, MAX_DOCUMENT_BYTES as u64)).transpose()?)
+        let bytes =
+            update.current()?.map(|object| object.to_vec(&key, MAX_DOCUMENT_BYTES as u64)).transpose()?;
+        self.notes.extend(bytes.as_ref().map(|bytes| (name.to_owned(), notes_line(bytes).to_vec())));
+        Ok(bytes)
     }
 
     fn blame(&self, name: &str, error: zarr_meta::Error) -> Error {

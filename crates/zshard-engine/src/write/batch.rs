@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use ndslice::{Selection, View, ViewMut};
 use zarr_codecs::Scratch;
 
-use super::edit::{Change, Changes, Cover, Coverage, edit};
+use super::edit::{Change, Changes, Cover, Coverage, Tally};
 use super::pending::Pending;
 use crate::Result;
 use crate::call::tasks::{Task, Tasks, Use};
@@ -129,6 +129,7 @@ impl Held {
     fn store_chosen(&mut self, call: &Call<'_>, choose: &Choice) -> Result<()> {
         let shards: Vec<_> = self.shards.iter().collect();
         let cost = call.cost(self.bytes.load(Relaxed) / shards.len().max(1));
+        let (tally, count) = (Tally::default(), shards.len());
         let stored = call.workers.for_each(shards.len(), cost, |number| {
             let (address, mut held) =
                 (call.address(shards[number].0.iter().copied()), lock(shards[number].1));
@@ -137,14 +138,14 @@ impl Held {
             let chunks: Vec<_> = chosen.map(|(&slot, pending)| (slot as usize, pending)).collect();
             if !chunks.is_empty() {
                 let bytes = chunks.iter().map(|(_, pending)| pending.bytes()).sum();
-                edit(call, &address, &Chosen { call, address: &address, chunks })?;
+                tally.edit(call, &address, &Chosen { call, address: &address, chunks })?;
                 held.retain(|_, pending| !choose(complete, pending));
                 self.bytes.fetch_sub(bytes, Relaxed);
             }
             Ok(())
         });
         self.shards.retain(|_, chunks| !lock(chunks).is_empty());
-        stored.and_then(|()| call.finish())
+        stored.and_then(|()| call.finish()).map_err(|error| tally.explain(error, count))
     }
 
     /// Corrects views that were read from the store with what is held.

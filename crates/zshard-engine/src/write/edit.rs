@@ -1,14 +1,17 @@
 //! Changing some chunks of one shard, under its lock. Every kind of write ends here.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use smallvec::SmallVec;
 use zarr_codecs::Scratch;
 use zarr_store::{Backoff, Shard, Update};
 
+use super::edge::Right;
 use super::sink::{Entry, Patch, Replacement};
 use crate::call::{Call, redo};
 use crate::layout::ShardAddress;
 use crate::schedule::{Buffers, Turns, Workspace, sized};
-use crate::{Error, Result, WriteMode};
+use crate::{Changed, Error, Result, WriteMode};
 
 /// The decoded bytes that one thread encodes before it hands them to the file.
 const JOB_BYTES: usize = 1 << 20;
@@ -91,9 +94,27 @@ pub trait Changes: Sync {
         Ok(false)
     }
 
-    /// Asked once the shard's version is fixed; `false` leaves the shard alone.
-    fn still_wanted(&self) -> Result<bool> {
-        Ok(true)
+    fn right(&self) -> Right<'_> {
+        Right::Inside
+    }
+}
+
+/// Counts the shards that a call has stored, so that its failure can say how far it got.
+#[derive(Default)]
+pub struct Tally(AtomicUsize);
+
+impl Tally {
+    /// As [`edit`].
+    pub fn edit(&self, call: &Call<'_>, address: &ShardAddress, changes: &dyn Changes) -> Result<()> {
+        edit(call, address, changes).inspect(|()| _ = self.0.fetch_add(1, Relaxed))
+    }
+
+    /// The failure of a call that was to store `of` shards.
+    pub fn explain(self, error: Error, of: usize) -> Error {
+        match self.0.into_inner() {
+            0 => error,
+            stored => error.after(Changed::Shards { stored, of }),
+        }
     }
 }
 
@@ -107,14 +128,21 @@ pub fn edit(call: &Call<'_>, address: &ShardAddress, changes: &dyn Changes) -> R
         order.sort_by_cached_key(|&number| ranks[changes.slot(number as usize)]);
     }
     let Coverage { shard: cover, at_edge } = changes.coverage();
+    let right = changes.right();
     redo(&call.workers, || {
         let mut update = begin(call, address)?;
-        let current = if cover == Cover::All { None } else { call.io(|| update.current())? };
-        if !changes.still_wanted()? {
+        let current =
+            if cover == Cover::All && !right.is_claim() { None } else { right.fix(call, &mut *update)? };
+        if !right.allows(call, address)? {
             return Ok(());
         }
-        let settled = current.is_none() || (at_edge && call.edge_is_settled()?);
+        let settled =
+            current.is_none() || (at_edge && matches!(right, Right::Inside) && call.edge_is_settled()?);
         let old = current.filter(|_| cover.needs_old(settled));
+        if old.is_some() && right.is_claim() {
+            // The version is fixed already. This tells the store that the new value is built from it.
+            update.current()?;
+        }
         let old = old.map(|old| {
             call.io(|| Shard::from_object(old, &address.key, address.spec(), &call.folder.indexes))
         });
@@ -140,7 +168,7 @@ struct Edit<'a> {
 
 impl Edit<'_> {
     fn store(&self, mut update: Box<dyn Update + '_>) -> Result<()> {
-        let Self { call, address, .. } = *self;
+        let (call, address, right) = (self.call, self.address, self.changes.right());
         let index = self.old.as_ref().and_then(Shard::index);
         let appendable = index.filter(|index| {
             call.folder.options.write_mode == WriteMode::Append
@@ -151,7 +179,8 @@ impl Edit<'_> {
         let Some((old, offset)) = appendable.zip(offset) else {
             return self
                 .encode_all(Replacement::new(address, update, index)?, Replacement::add)?
-                .commit(call);
+                .commit(call, right)
+                .map(drop);
         };
 
         let patch = self.encode_all(Patch::default(), Patch::add)?;
@@ -163,7 +192,7 @@ impl Edit<'_> {
         }
         let mut replacement = Replacement::new(address, update, index)?;
         replacement.add(&patch.entries, &patch.bytes)?;
-        replacement.commit(call)
+        replacement.commit(call, right).map(drop)
     }
 
     /// Encodes the changes in parallel, and gives them to `sink` in order.

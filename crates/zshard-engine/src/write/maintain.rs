@@ -3,15 +3,15 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use ndslice::Selection;
-use zarr_codecs::Scratch;
+use shard_index::ShardIndex;
 use zarr_store::Shard;
 
-use super::edit::{self, Change, Changes, Cover, Coverage, edit};
+use super::edge::Right;
 use super::sink::Replacement;
+use super::{clear, edit, turn};
 use crate::call::{Call, Extent, redo};
-use crate::layout::{ShardAddress, bounds};
-use crate::schedule::{Workspace, lock};
+use crate::layout::ShardAddress;
+use crate::schedule::lock;
 use crate::{Error, Result};
 
 /// Runs `work` for each stored shard, those past the array's edge included, in parallel.
@@ -26,7 +26,7 @@ pub fn for_each_stored(call: &Call<'_>, work: impl Fn(&ShardAddress) -> Result<(
 }
 
 /// The slots of `shard` that hold a chunk and pass `wanted`.
-fn filled_slots(
+pub(super) fn filled_slots(
     call: &Call<'_>,
     address: &ShardAddress,
     shard: &Shard,
@@ -63,9 +63,12 @@ pub fn stored_chunks(call: &Call<'_>) -> Result<Vec<Vec<u64>>> {
     Ok(chunks)
 }
 
-/// Rewrites the shards that have dead bytes or another order than Morton's. Gives the bytes freed.
+/// Removes what lies past the array's edge, and rewrites the shards that have dead bytes or another order than
+/// Morton's. Gives the bytes freed.
 pub fn compact(call: &Call<'_>) -> Result<u64> {
-    let freed = AtomicU64::new(call.folder.store.sweep(&call.folder.prefix)?);
+    let swept = call.folder.store.sweep(&call.folder.prefix)?;
+    turn::end_dead_claim(call.folder, call.layout.metadata.format())?;
+    let freed = AtomicU64::new(swept + clear::remove_leftovers(call)?);
     if call.layout.sharding.is_some() {
         for_each_stored(call, |address| {
             freed.fetch_add(redo(&call.workers, || compact_shard(call, address))?, Relaxed);
@@ -82,126 +85,19 @@ fn compact_shard(call: &Call<'_>, address: &ShardAddress) -> Result<u64> {
     let shard = call.io(|| Shard::from_object(object, &address.key, address.spec(), &call.folder.indexes))?;
     let Some(index) = shard.index() else { return Ok(0) };
     let damaged = |error| Error::index(&address.key, error);
-    if index.is_compact().map_err(damaged)? {
+    let is_compact = index.is_compact().map_err(damaged)?
+        || update.stamp().is_some_and(|stamp| is_compact_but_for(index, stamp.len() as u64));
+    if is_compact && index.stored_bytes().map_err(damaged)? > 0 {
         return Ok(0);
     }
-    let live = index.stored_bytes().map_err(damaged)?;
-    Replacement::new(address, update, Some(index))?.commit(call)?;
-    Ok(shard.size().saturating_sub(if live == 0 { 0 } else { live + index.as_bytes().len() as u64 }))
+    Ok(shard
+        .size()
+        .saturating_sub(Replacement::new(address, update, Some(index))?.commit(call, Right::Inside)?))
 }
 
-/// Resets everything at or past `limits` on any axis to the fill value. The call must have the
-/// array's stored shape, and stops early if that changes.
-pub fn clear_beyond(call: &Call<'_>, limits: &[u64]) -> Result<()> {
-    for_each_stored(call, |address| {
-        let sides: Vec<_> = bounds(&call.layout.shards, &address.coords).zip(limits).collect();
-        let mut clearing = Clearing { call, address, limits, slots: Vec::new() };
-        if sides.iter().all(|(side, limit)| side.end <= **limit) {
-            Ok(())
-        } else if sides.iter().any(|(side, limit)| side.start >= **limit) {
-            redo(&call.workers, || clearing.delete())
-        } else {
-            clearing.slots = redo(&call.workers, || clearing.dirty_slots())?;
-            if clearing.slots.is_empty() { Ok(()) } else { edit(call, address, &clearing) }
-        }
-    })?;
-    call.finish()
-}
-
-struct Clearing<'a> {
-    call: &'a Call<'a>,
-    address: &'a ShardAddress,
-    limits: &'a [u64],
-    slots: Vec<usize>,
-}
-
-impl Clearing<'_> {
-    fn delete(&self) -> Result<()> {
-        let Self { call, address, .. } = *self;
-        let mut update = edit::begin(call, address)?;
-        if call.io(|| update.current())?.is_some() && self.still_wanted()? {
-            Replacement::new(address, update, None)?.commit(call)?;
-        }
-        Ok(())
-    }
-
-    fn kept(&self, slot: usize) -> usize {
-        self.call.layout.elements_inside(self.address, slot, self.limits)
-    }
-
-    /// The stored chunks that hold anything but the fill value past the limits.
-    fn dirty_slots(&self) -> Result<Vec<usize>> {
-        let Self { call, address, .. } = *self;
-        let Some(shard) = call.open(address, Extent::Part)? else { return Ok(Vec::new()) };
-        let reaches_past = |slot| self.kept(slot) * call.layout.fill.len() < address.chunk_bytes;
-        let (mut dirty, mut buffers) = (Vec::new(), Workspace::take());
-        for slot in filled_slots(call, address, &shard, reaches_past)? {
-            let mut clean = self.kept(slot) > 0;
-            if clean {
-                let chunk = call.load_into(address, Some(&shard), slot, &mut buffers)?;
-                self.for_each_slab(slot, |slab| {
-                    let size = call.layout.fill.len();
-                    slab.for_each_run(call.layout.order(), |run| {
-                        clean &=
-                            zarr_codecs::is_fill(&chunk[run.start * size..run.end * size], &call.layout.fill);
-                    });
-                    Ok(())
-                })?;
-            }
-            dirty.extend((!clean).then_some(slot));
-        }
-        Ok(dirty)
-    }
-
-    /// Visits, for each axis on which the chunk in `slot` passes the limit, all of it that does.
-    fn for_each_slab(
-        &self,
-        slot: usize,
-        mut visit: impl FnMut(&ndslice::Piece<'_, '_>) -> Result<()>,
-    ) -> Result<()> {
-        let (grid, chunk) = (&self.call.layout.chunks, self.address.chunk(slot));
-        let sides: Vec<_> = bounds(grid, &chunk).collect();
-        let ends: Vec<u64> = sides.iter().map(|side| side.end).collect();
-        for axis in (0..sides.len()).filter(|&axis| ends[axis] > self.limits[axis]) {
-            let mut slab = sides.clone();
-            slab[axis].start = self.limits[axis];
-            let plan = Selection::from(slab.as_slice()).plan(&ends, &[grid])?;
-            visit(&plan.whole().split(grid)?.piece(0))?;
-        }
-        Ok(())
-    }
-}
-
-impl Changes for Clearing<'_> {
-    fn count(&self) -> usize {
-        self.slots.len()
-    }
-
-    fn slot(&self, number: usize) -> usize {
-        self.slots[number]
-    }
-
-    fn coverage(&self) -> Coverage {
-        Coverage::PART
-    }
-
-    fn change(&self, number: usize, _settled: bool) -> Change<'_> {
-        if self.kept(self.slots[number]) == 0 { Change::Remove } else { Change::Values(Cover::Part) }
-    }
-
-    fn apply(&self, number: usize, chunk: &mut [u8], _: &mut Scratch) -> Result<()> {
-        let layout = self.call.layout;
-        let size = layout.fill.len();
-        self.for_each_slab(self.slots[number], |slab| {
-            slab.for_each_run(layout.order(), |run| {
-                zarr_codecs::fill(&mut chunk[run.start * size..run.end * size], &layout.fill);
-            });
-            Ok(())
-        })
-    }
-
-    /// Without locks, an append may have claimed the region since the shape was read.
-    fn still_wanted(&self) -> Result<bool> {
-        Ok(self.call.traits.locks() || self.call.shape_is_stored()?)
-    }
+/// Whether the only dead bytes are `padding` after the last chunk.
+fn is_compact_but_for(index: &ShardIndex, padding: u64) -> bool {
+    let length = index.shard_len().saturating_sub(padding);
+    let unpadded = ShardIndex::parse(index.format(), index.grid(), index.as_bytes().to_vec(), length);
+    unpadded.and_then(|index| index.is_compact()).unwrap_or(false)
 }

@@ -1,13 +1,16 @@
 //! Writing. Everything that changes a shard describes its changes, and hands them to [`edit`].
 
 mod batch;
+pub mod clear;
 mod edge;
 pub mod edit;
 pub mod maintain;
 mod mask;
 mod pending;
 mod sink;
+pub mod turn;
 mod values;
 
 pub(crate) use batch::Held;
-pub use values::write;
+pub use edge::Right;
+pub use values::{write, write_ahead};

@@ -2,12 +2,14 @@
 
 use std::ops::Range;
 
-use shard_index::{Rewrite, ShardIndex};
+use shard_index::{IndexFormat, Rewrite, ShardIndex};
 use zarr_store::Update;
 
+use super::edge::{Emptied, Right};
 use crate::call::Call;
 use crate::layout::ShardAddress;
-use crate::{Error, Result};
+use crate::schedule::{Workspace, sized};
+use crate::{Error, Result, element};
 
 /// A changed slot, and the length of its new chunk if it has one.
 pub(super) type Entry = (usize, Option<usize>);
@@ -21,6 +23,7 @@ pub(super) struct Replacement<'a> {
     /// Old bytes to copy before the next new chunk.
     keep: Vec<Range<u64>>,
     begun: bool,
+    length: u64,
 }
 
 impl<'a> Replacement<'a> {
@@ -31,7 +34,7 @@ impl<'a> Replacement<'a> {
     ) -> Result<Self> {
         let layout = address.format.map(|format| Rewrite::new(format, &address.grid, old)).transpose();
         let layout = layout.map_err(|error| Error::index(&address.key, error))?;
-        Ok(Self { address, update, layout, keep: Vec::new(), begun: false })
+        Ok(Self { address, update, layout, keep: Vec::new(), begun: false, length: 0 })
     }
 
     /// Adds `entries`, whose chunks follow each other in `bytes`.
@@ -52,23 +55,36 @@ impl<'a> Replacement<'a> {
         self.write(&bytes[written..end])
     }
 
-    /// Stores the shard, or deletes it if no chunk is left.
-    pub(super) fn commit(mut self, call: &Call<'_>) -> Result<()> {
-        if let Some(layout) = self.layout.take() {
-            let index =
-                layout.finish(&mut self.keep).map_err(|error| Error::index(&self.address.key, error))?;
-            self.copy_kept()?;
-            match index {
-                Some(index) if self.index_at_start() => self.update.write_head(&index)?,
-                Some(index) => self.write(&index)?,
-                None => {}
+    /// Stores the shard, or deletes it if no chunk is left and that is safe. Gives its new length.
+    pub(super) fn commit(mut self, call: &Call<'_>, right: Right<'_>) -> Result<u64> {
+        let address = self.address;
+        let index = self.layout.take().map(|layout| layout.finish(&mut self.keep)).transpose();
+        let mut index = index.map_err(|error| Error::index(&address.key, error))?.flatten();
+        self.copy_kept()?;
+        if !self.begun {
+            match (right.emptied(call, address, &mut *self.update)?, address.format) {
+                (Emptied::StaysAbsent, _) => return Ok(0),
+                (Emptied::Deleted, _) => {
+                    call.workers.blocking(|| self.update.delete())?;
+                    call.renamed(&address.key);
+                    return Ok(0);
+                }
+                (Emptied::Blank, None) => self.write(&blank_chunk(call, address)?)?,
+                (Emptied::Blank, Some(format)) => {
+                    let blank = blank_index(format, &address.grid);
+                    index = Some(blank.map_err(|error| Error::index(&address.key, error))?.into());
+                    self.begin()?;
+                }
             }
         }
-        let Self { update, begun, address, .. } = self;
-        call.workers
-            .blocking(|| if begun { update.commit(call.folder.options.sync) } else { update.delete() })?;
+        if let Some(index) = index {
+            // No entry of the index points at the stamp.
+            self.update.stamp().map_or(Ok(()), |stamp| self.write(&stamp))?;
+            if self.index_at_start() { self.update.write_head(&index)? } else { self.write(&index)? }
+        }
+        call.workers.blocking(|| self.update.commit(call.folder.options.sync))?;
         call.renamed(&address.key);
-        Ok(())
+        Ok(self.length)
     }
 
     fn index_at_start(&self) -> bool {
@@ -79,6 +95,7 @@ impl<'a> Replacement<'a> {
         if !bytes.is_empty() {
             self.begin()?;
             self.update.write(bytes)?;
+            self.length += bytes.len() as u64;
         }
         Ok(())
     }
@@ -87,6 +104,7 @@ impl<'a> Replacement<'a> {
         if !self.keep.is_empty() {
             self.begin()?;
         }
+        self.length += self.keep.iter().map(|run| run.end - run.start).sum::<u64>();
         Ok(self.keep.drain(..).try_for_each(|run| self.update.copy(run))?)
     }
 
@@ -99,9 +117,31 @@ impl<'a> Replacement<'a> {
                 .index_len(&self.address.grid)
                 .map_err(|error| Error::index(&self.address.key, error))?;
             self.update.write(&vec![0; length])?;
+            self.length += length as u64;
         }
         Ok(())
     }
+}
+
+/// The index of a shard with no chunks. A rewrite gives none for that, so one chunk is put in and taken out.
+fn blank_index(format: IndexFormat, grid: &[usize]) -> Result<Vec<u8>, shard_index::Error> {
+    let mut layout = Rewrite::new(format, grid, None)?;
+    layout.replace(0, Some(1), &mut Vec::new())?;
+    let index = layout.finish(&mut Vec::new())?.unwrap_or_default().into_owned();
+    let length = index.len() as u64 + 1;
+    Ok(ShardIndex::parse(format, grid, index, length)?.appended(&[(0, None)]))
+}
+
+/// The stored form of a lone chunk that is all fill value.
+fn blank_chunk(call: &Call<'_>, address: &ShardAddress) -> Result<Vec<u8>> {
+    let (buffers, mut bytes) = (&mut *Workspace::take(), Vec::new());
+    let (chunk, heap) =
+        (sized(&mut buffers.decoded, address.chunk_bytes)?, element::heap(&call.layout.metadata));
+    zarr_codecs::fill(chunk, &call.layout.fill);
+    let pipeline = &call.layout.pipeline;
+    let encoded =
+        pipeline.encode(&address.chunk_shape, chunk, &mut bytes, &mut buffers.scratch, heap.as_ref());
+    encoded.map(|()| bytes).map_err(|error| address.failure(0, error))
 }
 
 /// Changed chunks in memory, to be appended in one write.

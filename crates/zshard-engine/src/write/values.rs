@@ -3,20 +3,47 @@
 use ndslice::{Selection, View};
 use zarr_codecs::Scratch;
 
-use super::edit::{Change, Changes, Cover, Coverage, edit};
+use super::edge::Right;
+use super::edit::{Change, Changes, Cover, Coverage, Tally, edit};
+use super::turn::Permit;
 use crate::Result;
 use crate::call::Call;
 use crate::call::tasks::{Task, Tasks, Use};
+use crate::layout::ShardAddress;
 
-/// Stores each view at its selection; where they overlap, the later one stays.
+/// Stores each view at its selection; where they overlap, the later one stays. A failure says how many shards are
+/// stored.
 pub fn write(call: &Call<'_>, requests: &[(Selection, View<'_>)]) -> Result<()> {
     let plans = call.layout.plans(requests)?;
-    Tasks::new(call, &plans)?.for_each(|task| {
-        let uses = task.uses()?;
-        let chunks = uses.chunk_by(|a, b| a.slot == b.slot).map(|uses| (uses, cover(call, task, uses)));
-        edit(call, &task.address, &Values { call, task, requests, chunks: chunks.collect() })
+    let (tasks, tally) = (Tasks::new(call, &plans)?, Tally::default());
+    let stored = for_each_shard(call, &tasks, requests, Right::Inside, |address, values| {
+        tally.edit(call, address, values)
+    });
+    stored.and_then(|()| call.finish()).map_err(|error| tally.explain(error, tasks.len()))
+}
+
+/// As [`write`], past the stored shape, for the holder of a turn. The call has the turn's new shape.
+pub fn write_ahead(call: &Call<'_>, permit: &Permit, requests: &[(Selection, View<'_>)]) -> Result<()> {
+    let plans = call.layout.plans(requests)?;
+    let tasks = Tasks::new(call, &plans)?;
+    for_each_shard(call, &tasks, requests, Right::Turn(permit), |address, values| {
+        edit(call, address, values)
     })?;
     call.finish()
+}
+
+fn for_each_shard(
+    call: &Call<'_>,
+    tasks: &Tasks<'_>,
+    requests: &[(Selection, View<'_>)],
+    right: Right<'_>,
+    store: impl Fn(&ShardAddress, &dyn Changes) -> Result<()> + Sync,
+) -> Result<()> {
+    tasks.for_each(|task| {
+        let uses = task.uses()?;
+        let chunks = uses.chunk_by(|a, b| a.slot == b.slot).map(|uses| (uses, cover(call, task, uses)));
+        store(&task.address, &Values { call, task, requests, chunks: chunks.collect(), right })
+    })
 }
 
 /// The most that one of `uses` covers of their chunk.
@@ -34,6 +61,7 @@ struct Values<'a, 't> {
     task: &'a Task<'t>,
     requests: &'a [(Selection, View<'a>)],
     chunks: Vec<(&'a [Use], Cover)>,
+    right: Right<'a>,
 }
 
 impl Changes for Values<'_, '_> {
@@ -51,6 +79,10 @@ impl Changes for Values<'_, '_> {
 
     fn change(&self, number: usize, _settled: bool) -> Change<'_> {
         Change::Values(self.chunks[number].1)
+    }
+
+    fn right(&self) -> Right<'_> {
+        self.right
     }
 
     fn apply(&self, number: usize, chunk: &mut [u8], _: &mut Scratch) -> Result<()> {

@@ -1,0 +1,302 @@
+//! Resetting what lies past an array's edge. The cost follows the shards there, or else those that are stored.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use ndslice::Selection;
+use zarr_codecs::Scratch;
+
+use super::edge::Right;
+use super::edit::{self, Change, Changes, Cover, Coverage, edit};
+use super::maintain::{filled_slots, for_each_stored};
+use super::sink::Replacement;
+use super::turn::Turn;
+use crate::call::{Call, Extent, Origin, redo};
+use crate::layout::{ShardAddress, bounds};
+use crate::node::Edge;
+use crate::schedule::Workspace;
+use crate::{Error, Monitor, Result};
+
+/// So many keys are always asked for one by one, on an object store and elsewhere.
+const FEW_KEYS: (u64, u64) = (256, 4096);
+/// The keys that a listing gives for the price of asking for one.
+const LISTED_FOR_ONE: (u64, u64) = (1000, 4);
+/// More keys than this are never asked for one by one: the array may be sparse.
+const MOST_KEYS: (u64, u64) = (4096, 1 << 16);
+
+/// How thoroughly a shard that the edge cuts is cleared.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Depth {
+    /// Of whole chunks only, which takes no decoding.
+    Chunks,
+    Elements,
+}
+
+/// Resets all that the new shape of `turn` will add. The call has that shape.
+pub fn clear_ahead(call: &Call<'_>, turn: &Turn<'_>) -> Result<()> {
+    let (limits, permit) = (turn.before(), turn.permit());
+    let clear =
+        |address: &ShardAddress| clear(call, address, limits, Right::Turn(permit), Depth::Elements).map(drop);
+    // A listing would miss the absent shards that must be fenced.
+    let fenced = permit.stragglers.as_ref().map_or_else(Vec::new, |them| {
+        let reach: Vec<u64> = them.reach.iter().zip(call.layout.shape()).map(|(&a, &b)| a.min(b)).collect();
+        blocks_between(call, limits, &reach)
+    });
+    for_each_in(call, &fenced, clear)?;
+    for_each_beyond(
+        call,
+        limits,
+        |address| if contains(&fenced, address) { Ok(()) } else { clear(address) },
+    )?;
+    call.finish()
+}
+
+/// Resets what lies inside the call's shape but past the stored one: what a shrink cut off, or a failed append left.
+pub fn clear_behind(call: &Call<'_>) -> Result<()> {
+    with_limits(call, |limits| {
+        let right = Right::Leftovers(limits);
+        for_each_beyond(call, limits, |address| {
+            clear(call, address, limits, right, Depth::Elements).map(drop)
+        })
+    })
+}
+
+/// Removes every shard and chunk that lies wholly past the stored shape. Gives the bytes freed.
+pub(super) fn remove_leftovers(call: &Call<'_>) -> Result<u64> {
+    let freed = AtomicU64::new(0);
+    let removed = with_limits(call, |stored| {
+        // A caller that describes the array itself may know of more than is in the store.
+        let known =
+            call.layout.shape().iter().map(|&length| if call.origin == Origin::Given { length } else { 0 });
+        let limits: Vec<u64> = known.zip(stored).map(|(known, &stored)| known.max(stored)).collect();
+        for_each_stored(call, |address| {
+            freed
+                .fetch_add(clear(call, address, &limits, Right::Leftovers(&limits), Depth::Chunks)?, Relaxed);
+            Ok(())
+        })
+    });
+    match removed {
+        Err(Error::NotFound { .. }) if call.origin == Origin::Given => Ok(0),
+        outcome => outcome.map(|()| freed.into_inner()),
+    }
+}
+
+/// Runs `work` with how far the array reaches now, and under its lock if there is one.
+fn with_limits(call: &Call<'_>, work: impl FnOnce(&[u64]) -> Result<()>) -> Result<()> {
+    let (folder, format) = (call.folder, call.layout.metadata.format());
+    let (edge, _lock) = match call.traits.vouches_for_locks() {
+        true => {
+            let _watch = folder.monitor.as_ref().map(Monitor::watch);
+            Edge::open(folder, format).map(|(edge, lock)| (edge, Some(lock)))?
+        }
+        false => (Edge::read(folder, format)?, None),
+    };
+    if edge.metadata.stores_like(&call.layout.metadata) {
+        work(&edge.reach())?;
+    }
+    call.finish()
+}
+
+/// A box in the grid of shards.
+type Block = Vec<Range<u64>>;
+
+/// Disjoint blocks of just the shards that have an element inside `outer` but not inside `inner`.
+fn blocks_between(call: &Call<'_>, inner: &[u64], outer: &[u64]) -> Vec<Block> {
+    if outer.contains(&0) {
+        return Vec::new();
+    }
+    let grid = &call.layout.shards;
+    let mut rest: Block = grid.iter().zip(outer).map(|(cuts, length)| 0..cuts.cell(length - 1) + 1).collect();
+    let mut blocks = Vec::new();
+    for axis in (0..outer.len()).filter(|&axis| inner[axis] < outer[axis]) {
+        let (mut block, first) = (rest.clone(), grid[axis].cell(inner[axis]));
+        (block[axis].start, rest[axis].end) = (first, first);
+        blocks.push(block);
+    }
+    blocks
+}
+
+fn size(block: &Block) -> u64 {
+    block.iter().fold(1, |size, side| size.saturating_mul(side.end - side.start))
+}
+
+fn contains(blocks: &[Block], address: &ShardAddress) -> bool {
+    blocks.iter().any(|block| block.iter().zip(&address.coords).all(|(side, cell)| side.contains(cell)))
+}
+
+fn for_each_in(
+    call: &Call<'_>,
+    blocks: &[Block],
+    work: impl Fn(&ShardAddress) -> Result<()> + Sync,
+) -> Result<()> {
+    blocks.iter().try_for_each(|block| {
+        call.workers.for_each(usize::try_from(size(block)).unwrap_or(usize::MAX), call.cost(0), |number| {
+            let mut rest = number as u64;
+            work(&call.address(block.iter().map(|side| {
+                let length = side.end - side.start;
+                let cell = side.start + rest % length;
+                rest /= length;
+                cell
+            })))
+        })
+    })
+}
+
+/// Runs `work` for at least the stored shards that have an element inside the call's shape but past `limits`.
+fn for_each_beyond(
+    call: &Call<'_>,
+    limits: &[u64],
+    work: impl Fn(&ShardAddress) -> Result<()> + Sync,
+) -> Result<()> {
+    let shape = call.layout.shape();
+    let count = |blocks: &[Block]| blocks.iter().map(size).fold(0, u64::saturating_add);
+    let (blocks, all) =
+        (blocks_between(call, limits, shape), blocks_between(call, &vec![0; shape.len()], shape));
+    let here = |(remote, local)| if call.is_remote() { remote } else { local };
+    if count(&blocks) <= (count(&all) / here(LISTED_FOR_ONE)).clamp(here(FEW_KEYS), here(MOST_KEYS)) {
+        return for_each_in(call, &blocks, work);
+    }
+    for_each_stored(call, |address| if contains(&blocks, address) { work(address) } else { Ok(()) })
+}
+
+/// Resets what one shard has at or past `limits` on any axis. Gives the bytes freed, at the depth of chunks.
+fn clear(
+    call: &Call<'_>,
+    address: &ShardAddress,
+    limits: &[u64],
+    right: Right<'_>,
+    depth: Depth,
+) -> Result<u64> {
+    let mut clearing = Clearing { call, address, limits, right, slots: Vec::new() };
+    if call.ends_inside(address, limits) {
+        return Ok(0);
+    }
+    if !call.starts_inside(address, limits) {
+        return redo(&call.workers, || clearing.delete());
+    }
+    clearing.slots = match right.must_fence(call, address) {
+        true => (0..address.slots()).filter(|&slot| clearing.reaches_past(slot)).collect(),
+        false => redo(&call.workers, || clearing.dirty_slots(depth))?,
+    };
+    if clearing.slots.is_empty() {
+        return Ok(0);
+    }
+    let stored_bytes = || -> Result<u64> {
+        let object =
+            if depth == Depth::Chunks { call.io(|| call.folder.store.open(&address.key))? } else { None };
+        Ok(object.map_or(0, |object| object.size()))
+    };
+    let before = stored_bytes()?;
+    edit(call, address, &clearing)?;
+    Ok(before.saturating_sub(stored_bytes()?))
+}
+
+struct Clearing<'a> {
+    call: &'a Call<'a>,
+    address: &'a ShardAddress,
+    limits: &'a [u64],
+    right: Right<'a>,
+    slots: Vec<usize>,
+}
+
+impl Clearing<'_> {
+    /// Gives the bytes freed.
+    fn delete(&self) -> Result<u64> {
+        let Self { call, address, right, .. } = *self;
+        let must_fence = right.must_fence(call, address);
+        // Locking an absent key would make a file, and perhaps folders.
+        if !must_fence && !call.is_remote() && call.folder.store.open(&address.key)?.is_none() {
+            return Ok(0);
+        }
+        let mut update = edit::begin(call, address)?;
+        let size = right.fix(call, &mut *update)?.map(|object| object.size());
+        if !(size.is_some() || must_fence) || !right.allows(call, address)? {
+            return Ok(0);
+        }
+        Ok(size.unwrap_or(0).saturating_sub(Replacement::new(address, update, None)?.commit(call, right)?))
+    }
+
+    fn kept(&self, slot: usize) -> usize {
+        self.call.layout.elements_inside(self.address, slot, self.limits)
+    }
+
+    fn reaches_past(&self, slot: usize) -> bool {
+        self.kept(slot) * self.call.layout.fill.len() < self.address.chunk_bytes
+    }
+
+    /// The stored chunks that hold anything but the fill value past the limits.
+    fn dirty_slots(&self, depth: Depth) -> Result<Vec<usize>> {
+        let Self { call, address, .. } = *self;
+        let Some(shard) = call.open(address, Extent::Part)? else { return Ok(Vec::new()) };
+        let reaches_past =
+            |slot| if depth == Depth::Chunks { self.kept(slot) == 0 } else { self.reaches_past(slot) };
+        let (mut dirty, mut buffers) = (Vec::new(), Workspace::take());
+        for slot in filled_slots(call, address, &shard, reaches_past)? {
+            let mut clean = self.kept(slot) > 0;
+            if clean {
+                let chunk = call.load_into(address, Some(&shard), slot, &mut buffers)?;
+                self.for_each_slab(slot, |slab| {
+                    let size = call.layout.fill.len();
+                    slab.for_each_run(call.layout.order(), |run| {
+                        clean &=
+                            zarr_codecs::is_fill(&chunk[run.start * size..run.end * size], &call.layout.fill);
+                    });
+                    Ok(())
+                })?;
+            }
+            dirty.extend((!clean).then_some(slot));
+        }
+        Ok(dirty)
+    }
+
+    /// Visits, for each axis on which the chunk in `slot` passes the limit, all of it that does.
+    fn for_each_slab(
+        &self,
+        slot: usize,
+        mut visit: impl FnMut(&ndslice::Piece<'_, '_>) -> Result<()>,
+    ) -> Result<()> {
+        let (grid, chunk) = (&self.call.layout.chunks, self.address.chunk(slot));
+        let sides: Vec<_> = bounds(grid, &chunk).collect();
+        let ends: Vec<u64> = sides.iter().map(|side| side.end).collect();
+        for axis in (0..sides.len()).filter(|&axis| ends[axis] > self.limits[axis]) {
+            let mut slab = sides.clone();
+            slab[axis].start = self.limits[axis];
+            let plan = Selection::from(slab.as_slice()).plan(&ends, &[grid])?;
+            visit(&plan.whole().split(grid)?.piece(0))?;
+        }
+        Ok(())
+    }
+}
+
+impl Changes for Clearing<'_> {
+    fn count(&self) -> usize {
+        self.slots.len()
+    }
+
+    fn slot(&self, number: usize) -> usize {
+        self.slots[number]
+    }
+
+    fn coverage(&self) -> Coverage {
+        Coverage::PART
+    }
+
+    fn change(&self, number: usize, _settled: bool) -> Change<'_> {
+        if self.kept(self.slots[number]) == 0 { Change::Remove } else { Change::Values(Cover::Part) }
+    }
+
+    fn apply(&self, number: usize, chunk: &mut [u8], _: &mut Scratch) -> Result<()> {
+        let layout = self.call.layout;
+        let size = layout.fill.len();
+        self.for_each_slab(self.slots[number], |slab| {
+            slab.for_each_run(layout.order(), |run| {
+                zarr_codecs::fill(&mut chunk[run.start * size..run.end * size], &layout.fill);
+            });
+            Ok(())
+        })
+    }
+
+    fn right(&self) -> Right<'_> {
+        self.right
+    }
+}
