@@ -51,5 +51,10 @@ pub fn spin(limit: Duration, is_ready: impl Fn() -> bool) {
 
 /// Starts a thread, and says whether the system allowed it.
 pub fn spawn(life: impl FnOnce() + Send + 'static) -> bool {
-    std::thread::Builder::new().name("zshard".into()).spawn(life).is_ok()
+    // A thread that gets its stack but no more aborts the process, inside the C library.
+    const HEADROOM: usize = 64 << 20;
+    let mut room = Vec::<u8>::new();
+    let has_room = room.try_reserve_exact(HEADROOM).is_ok();
+    drop(std::hint::black_box(room));
+    has_room && std::thread::Builder::new().name("zshard".into()).spawn(life).is_ok()
 }

@@ -104,7 +104,7 @@ pub enum Error {
     Cancelled,
 }
 
-/// What a call had done to a shape, to metadata or to a whole node when it failed.
+/// What a call had done to a shape, to metadata, to a whole node or to a batch when it failed.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Changed {
@@ -124,6 +124,12 @@ pub enum Changed {
     },
     /// The node that was to be deleted or replaced no longer opens. The same call removes what is left of it.
     Removed,
+    /// The open batch has taken this write, and a commit stores it.
+    Held,
+    /// The open batch has taken some of this write, and a commit stores that much.
+    HeldInPart,
+    /// A batch ended without storing all the writes that it held for threads with no batch of their own.
+    PlainWritesLost,
     /// The store's answer was lost, so this may or may not have happened.
     Perhaps(Box<Changed>),
 }
@@ -145,6 +151,9 @@ impl fmt::Display for Changed {
             Self::Removed => {
                 f.write_str("the old node no longer opens, and trying again removes what is left of it")
             }
+            Self::Held => f.write_str("the batch holds this write"),
+            Self::HeldInPart => f.write_str("the batch holds part of this write"),
+            Self::PlainWritesLost => f.write_str("writes that other threads made during a batch are lost"),
             Self::Perhaps(changed) => write!(f, "it may be that {changed}"),
         }
     }

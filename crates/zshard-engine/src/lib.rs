@@ -4,6 +4,7 @@
 
 // From the bottom up: a module imports only those above it in this list.
 mod error;
+mod memory;
 mod monitor;
 mod options;
 

@@ -34,8 +34,17 @@ impl Batch {
         _exception: &Bound<'_, PyAny>,
         _traceback: &Bound<'_, PyAny>,
     ) -> PyResult<()> {
-        let (batch, succeeded) = (self.open.take(), kind.is_none());
-        // Dropping takes the engine's locks, so that too happens without the GIL.
-        call::run(kind.py(), || batch.filter(|_| succeeded).map_or(Ok(()), zshard::Batch::commit))
+        let end = if kind.is_none() { zshard::Batch::commit } else { zshard::Batch::discard };
+        let batch = self.open.take();
+        call::run(kind.py(), || batch.map_or(Ok(()), end))
+    }
+}
+
+impl Drop for Batch {
+    /// One that was entered and never left waits for the engine's locks and may store, so not with the GIL.
+    fn drop(&mut self) {
+        if let Some(batch) = self.open.take() {
+            Python::attach(|py| py.detach(|| drop(batch)));
+        }
     }
 }

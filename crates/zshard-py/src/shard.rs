@@ -5,7 +5,7 @@ use numpy::{Element, PyArray1};
 use pyo3::buffer::PyBuffer;
 use pyo3::exceptions::{PyMemoryError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+use pyo3::types::{PyList, PyTuple};
 use shard_index::IndexFormat;
 
 use crate::buffer::{self, show};
@@ -109,6 +109,20 @@ impl ShardIndex {
         // The vector is reused in place.
         Ok(values.into_iter().zip(self.0.grid().iter().cycle()).map(local).collect())
     }
+}
+
+/// `rows` of one length as a list of tuples. NumPy and Python make the objects, since they raise where there is no
+/// memory for one.
+pub(crate) fn tuples(py: Python<'_>, rows: Vec<Vec<u64>>) -> PyResult<Bound<'_, PyAny>> {
+    let (count, rank) = (rows.len(), rows.first().map_or(0, Vec::len));
+    if rank == 0 {
+        return PyList::new(py, [PyTuple::empty(py)])?.mul(count);
+    }
+    let mut flat = with_room(count * rank)?;
+    flat.extend(rows.into_iter().flatten());
+    let columns = reshaped(py, flat, &[count, rank])?.getattr("T")?.call_method0("tolist")?;
+    let tuples = py.import("builtins")?.getattr("zip")?.call1(columns.cast::<PyList>()?.to_tuple())?;
+    py.get_type::<PyList>().call1((tuples,))
 }
 
 fn is_second(name: &str, value: &str, [first, second]: [&str; 2]) -> PyResult<bool> {

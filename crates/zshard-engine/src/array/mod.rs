@@ -41,8 +41,8 @@ pub struct Array {
 enum Caller {
     /// Its calls come after what was submitted before them.
     User,
-    /// A submitted job, whose turn it is.
-    Job,
+    /// A job that this thread submitted, and whose turn it is.
+    Job(std::thread::ThreadId),
 }
 
 struct State {

@@ -45,7 +45,7 @@ impl Array {
         work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Submission<T> {
         let demand = call::width(&self.state.folder, &self.state.layout.load(), access).demand();
-        let Self { state, monitor, .. } = self.clone();
+        let (Self { state, monitor, .. }, caller) = (self.clone(), Caller::Job(self.thread()));
         schedule::submit((schedule::pool(), demand), (self.state.line.get(), access), move |cancelled| {
             let monitor = Monitor::new(move |bytes| {
                 let stops =
@@ -53,7 +53,7 @@ impl Array {
                 if stops { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
             });
             let _watch = monitor.watch();
-            work(&Self { state, monitor: Some(monitor), caller: Caller::Job })
+            work(&Self { state, monitor: Some(monitor), caller })
         })
     }
 }

@@ -102,7 +102,7 @@ impl Array {
         let may_store = || self.require_current(&layout.metadata);
         // Handles on variable-length elements mean nothing after their call, so they are not held.
         match held.filter(|_| heap.is_none()) {
-            Some(mut held) => held.write(&call, requests, &may_store),
+            Some(mut held) => held.write(&call, requests, self.thread(), &may_store),
             None => may_store().and_then(|()| write::write(&call, requests)),
         }
     }

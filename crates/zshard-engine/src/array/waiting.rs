@@ -18,7 +18,7 @@ impl Array {
     pub(super) fn await_submitted(&self, access: Access) -> Result<()> {
         match self.caller {
             Caller::User => self.state.line.get().wait(access, || self.look_up()),
-            Caller::Job => Ok(()),
+            Caller::Job(_) => Ok(()),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use zarr_codecs::Scratch;
+use zarr_codecs::{Heap, Scratch};
 
 use super::context::Call;
 use crate::layout::{Layout, ShardAddress};
@@ -18,7 +18,21 @@ impl Call<'_> {
         scratch: &mut Scratch,
         chunk: &mut [u8],
     ) -> Result<()> {
-        let decoded = self.layout.pipeline.decode(&address.chunk_shape, stored, chunk, scratch, self.heap);
+        self.decode_in(self.heap, address, slot, stored, scratch, chunk)
+    }
+
+    /// As [`decode`](Self::decode), with variable-length elements going to `heap` instead of the call's.
+    #[inline]
+    pub(crate) fn decode_in(
+        &self,
+        heap: Option<&Heap>,
+        address: &ShardAddress,
+        slot: usize,
+        stored: &[u8],
+        scratch: &mut Scratch,
+        chunk: &mut [u8],
+    ) -> Result<()> {
+        let decoded = self.layout.pipeline.decode(&address.chunk_shape, stored, chunk, scratch, heap);
         decoded.map_err(|error| address.failure(slot, error))
     }
 
@@ -41,6 +55,7 @@ impl Call<'_> {
     #[inline]
     pub fn encode(
         &self,
+        heap: Option<&Heap>,
         address: &ShardAddress,
         slot: usize,
         chunk: &[u8],
@@ -55,7 +70,7 @@ impl Call<'_> {
             return Ok(false);
         }
         let start = out.len();
-        let encoded = pipeline.encode(&address.chunk_shape, chunk, out, scratch, self.heap);
+        let encoded = pipeline.encode(&address.chunk_shape, chunk, out, scratch, heap);
         match encoded.map_err(|error| address.failure(slot, error)) {
             // Nothing that is stored is at fault.
             Err(error @ Error::Metadata { .. }) => Err(Error::InvalidArgument(error.to_string())),

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::context::Call;
 use crate::layout::{PerAxis, ShardAddress};
-use crate::{Error, Result};
+use crate::{Error, Result, memory};
 
 /// Every shard that some plans touch. Each becomes a [`Task`] on demand.
 pub struct Tasks<'a> {
@@ -104,9 +104,12 @@ fn merge(splits: &[Split<'_>]) -> Result<Merged> {
         pieces.extend((0..split.len()).map(|piece| (split.piece(piece).cell().collect(), request, piece)));
     }
     pieces.sort_unstable();
-    let mut starts = vec![0];
-    pieces.chunk_by(|a, b| a.0 == b.0).for_each(|shard| starts.push(starts[starts.len() - 1] + shard.len()));
-    Ok((pieces.into_iter().map(|(_, request, piece)| (request, piece)).collect(), starts))
+    let ends = pieces.chunk_by(|a, b| a.0 == b.0).scan(0, |end, shard| {
+        *end += shard.len();
+        Some(*end)
+    });
+    let starts = memory::collect([0].into_iter().chain(ends))?;
+    Ok((memory::collect(pieces.iter().map(|&(_, request, piece)| (request, piece)))?, starts))
 }
 
 impl<'a> Task<'a> {
@@ -140,7 +143,7 @@ impl<'a> Task<'a> {
             Ok::<(), Infallible>(())
         });
         if self.parts.len() > 1 {
-            uses.sort_by_key(|used| used.slot);
+            uses.sort_unstable_by_key(|used| (used.slot, used.part, used.piece));
         }
         Ok(uses)
     }

@@ -1,6 +1,6 @@
 //! The consumer that wants one whole chunk, in order to change it.
 
-use zarr_codecs::Scratch;
+use zarr_codecs::{Heap, Scratch};
 use zarr_store::Shard;
 
 use super::fetch::Fetch;
@@ -12,8 +12,10 @@ use crate::schedule::{Buffers, sized};
 
 impl Call<'_> {
     /// Reads and decodes the chunk in `slot`, or sets `chunk` to the fill value if there is none.
+    /// Variable-length elements go to `heap`.
     pub(crate) fn load(
         &self,
+        heap: Option<&Heap>,
         address: &ShardAddress,
         shard: Option<&Shard>,
         slot: usize,
@@ -24,13 +26,18 @@ impl Call<'_> {
             && let Some(want) = fetch.want(Use::of(slot))?
         {
             fetched.clear();
-            return fetch.window(fetched).decode(&want, scratch, chunk);
+            let mut window = fetch.window(fetched);
+            return match heap {
+                Some(_) => self.decode_in(heap, address, slot, window.bytes(want.range())?, scratch, chunk),
+                None => window.decode(&want, scratch, chunk),
+            };
         }
         zarr_codecs::fill(chunk, &self.layout.fill);
         Ok(())
     }
 
-    /// As [`load`](Self::load), into the buffers' own chunk.
+    /// As [`load`](Self::load), into the buffers' own chunk. Variable-length elements are not kept: their
+    /// handles only tell which are the fill value.
     pub(crate) fn load_into<'b>(
         &self,
         address: &ShardAddress,
@@ -39,7 +46,8 @@ impl Call<'_> {
         buffers: &'b mut Buffers,
     ) -> Result<&'b mut [u8]> {
         let chunk = sized(&mut buffers.decoded, address.chunk_bytes)?;
-        self.load(address, shard, slot, (&mut buffers.fetched, &mut buffers.scratch), chunk)?;
+        let heap = self.heap.map(Heap::for_chunk);
+        self.load(heap.as_ref(), address, shard, slot, (&mut buffers.fetched, &mut buffers.scratch), chunk)?;
         Ok(chunk)
     }
 }

@@ -10,7 +10,7 @@ use crate::layout::{PerAxis, ShardAddress};
 const ENTRY_BYTES: usize = 200;
 
 type Key = (PerAxis<u64>, u32);
-type Entries = SharedLru<Key, (Version, Arc<[u8]>)>;
+type Entries = SharedLru<Key, (Version, Arc<Vec<u8>>)>;
 
 pub struct ChunkCache {
     max_bytes: usize,
@@ -30,13 +30,15 @@ impl ChunkCache {
         address.chunk_bytes + ENTRY_BYTES <= self.max_bytes
     }
 
-    pub(super) fn get(&self, address: &ShardAddress, slot: u32, version: &Version) -> Option<Arc<[u8]>> {
+    pub(super) fn get(&self, address: &ShardAddress, slot: u32, version: &Version) -> Option<Arc<Vec<u8>>> {
         let (cached, chunk) = self.entries.get().get(&(address.coords.clone(), slot))?;
         (cached == *version && chunk.len() == address.chunk_bytes).then_some(chunk)
     }
 
     pub(super) fn put(&self, address: &ShardAddress, slot: u32, version: &Version, chunk: &[u8]) {
-        let entry = (version.clone(), Arc::from(chunk));
+        // Without memory for a copy, the chunk is simply not kept.
+        let Ok(copy) = crate::memory::copy_of(chunk) else { return };
+        let entry = (version.clone(), Arc::new(copy));
         let (key, bytes) = ((address.coords.clone(), slot), chunk.len() + ENTRY_BYTES);
         self.entries.get().put(key, entry, bytes, self.max_bytes);
     }

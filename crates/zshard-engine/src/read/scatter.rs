@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use ndslice::{Piece, Selection, ViewMut};
 use smallvec::SmallVec;
+use zarr_codecs::Heap;
 use zarr_store::{Shard, Version};
 
 use super::chunk_cache::ChunkCache;
@@ -121,7 +122,13 @@ impl Scatter<'_, '_> {
         let address = &self.task.address;
         while let [want, ..] = wants {
             let uses = wants.iter().take_while(|other| other.used.slot == want.used.slot).count();
-            let done = if uses == 1 && cached.is_none() {
+            let is_sparse = |_: &_| !self.task.piece(want.used).covers(Some(self.call.layout.shape()));
+            let done = if let Some(heap) = self.call.heap.filter(is_sparse) {
+                let chunk = self.decode_selected(&wants[..uses], heap, window, &mut decoder)?;
+                // SAFETY: these are among `wants`.
+                wants[..uses].iter().for_each(|want| unsafe { self.scatter(want.used, chunk) });
+                uses
+            } else if uses == 1 && cached.is_none() {
                 // SAFETY: it is touched through the pieces of `wants` alone.
                 let mut view = unsafe { self.view(self.task.request(want.used)) };
                 self.read_row(wants, window, &mut decoder, &mut view)?
@@ -144,6 +151,37 @@ impl Scatter<'_, '_> {
             wants = &wants[done..];
         }
         Ok(())
+    }
+
+    /// Decodes a chunk of strings, and moves only those that its `uses` select to the call's heap.
+    fn decode_selected<'d>(
+        &self,
+        uses: &[Want],
+        heap: &Heap,
+        window: &mut Window<'_>,
+        decoder: &'d mut Decoder<'_>,
+    ) -> Result<&'d [u8]> {
+        let Self { call, task, .. } = *self;
+        let (heap, slot, size) = (heap.for_chunk(), uses[0].used.slot as usize, call.layout.fill.len());
+        let chunk = sized(decoder.decoded, task.address.chunk_bytes)?;
+        call.decode_in(
+            Some(&heap),
+            &task.address,
+            slot,
+            window.bytes(uses[0].range())?,
+            decoder.scratch,
+            chunk,
+        )?;
+        let kept = heap.keep(|keep| {
+            for want in uses {
+                let piece = task.piece(want.used);
+                piece.for_each_run(call.layout.order(), |run| {
+                    keep(&mut chunk[run.start * size..run.end * size])
+                });
+            }
+        });
+        kept.map_err(|error| task.address.failure(slot, error))?;
+        Ok(chunk)
     }
 
     /// Reads the first of `wants` and as many as make a row with it, and says how many.

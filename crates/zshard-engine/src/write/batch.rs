@@ -1,27 +1,41 @@
 //! The writes that a batch holds: taking them, showing them to reads, and storing them.
+//!
+//! A chunk stays held until it is stored or discarded, whatever fails in between, and `bytes` is the sum over the
+//! held chunks.
 
 use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::thread::ThreadId;
 
 use ndslice::{Selection, View, ViewMut};
 use zarr_codecs::Scratch;
 
 use super::edit::{Change, Changes, Cover, Coverage, Tally};
+use super::held_chunk::{Author, HeldChunk};
 use super::pending::Pending;
-use crate::Result;
 use crate::call::tasks::{Task, Tasks, Use};
 use crate::call::{Call, Extent, redo};
 use crate::layout::{PerAxis, ShardAddress};
 use crate::schedule::{Workspace, lock, sized};
+use crate::{Changed, Error, Result, memory};
+
+/// So many chunks of up to this size could use memory up to its last byte. A larger one fails with room to spare.
+const MANY_CHUNKS: usize = 256;
+const SMALL_CHUNK: usize = 1 << 10;
 
 /// The held chunks of one shard, by slot.
-type Chunks = BTreeMap<u32, Pending>;
+type Chunks = BTreeMap<u32, HeldChunk>;
 
 #[derive(Default)]
 pub(crate) struct Held {
     shards: BTreeMap<PerAxis<u64>, Mutex<Chunks>>,
     bytes: AtomicUsize,
+    /// For each open batch, the thread that opened it.
+    pub(crate) openers: Vec<ThreadId>,
+    /// Why plain writes were lost, where no caller could be told.
+    pub(crate) unreported: Option<Error>,
 }
 
 impl Held {
@@ -33,76 +47,91 @@ impl Held {
         self.shards.get(&address.coords).is_some_and(|chunks| lock(chunks).contains_key(&slot))
     }
 
-    /// Holds `requests`, and stores what it must to stay within the budget, unless `may_store` refuses.
+    /// Holds the `requests` of `thread`, and stores what it must to stay within the budget, unless `may_store` refuses. An error
+    /// says how much of the write had been taken, if any.
     pub(crate) fn write(
         &mut self,
         call: &Call<'_>,
         requests: &[(Selection, View<'_>)],
+        thread: ThreadId,
         may_store: &dyn Fn() -> Result<()>,
     ) -> Result<()> {
-        let plans = call.layout.plans(requests)?;
-        let tasks = Tasks::new(call, &plans)?;
+        let author = if self.openers.contains(&thread) { Author::Batch } else { Author::Plain };
+        let write = Write { call, requests, author, has_begun: AtomicBool::new(false) };
         // A wave of chunks may add a quarter of the budget, and begins with that much free.
-        let budget = call.folder.options.batch_bytes;
-        let most = (budget / 4 / Pending::cost(call.layout.chunk_bytes)).max(1);
+        let make_room =
+            |held: &mut Self| held.shrink_to(call, call.folder.options.batch_bytes / 4 * 3, may_store);
+        match self.take_all(&write, make_room) {
+            Ok(()) => make_room(self).map_err(|error| error.after(Changed::Held)),
+            Err(error) if write.has_begun.into_inner() => Err(error.after(Changed::HeldInPart)),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn take_all(&mut self, write: &Write<'_>, make_room: impl Fn(&mut Self) -> Result<()>) -> Result<()> {
+        let call = write.call;
+        let plans = call.layout.plans(write.requests)?;
+        let tasks = Tasks::new(call, &plans)?;
+        let most = (call.folder.options.batch_bytes / 4 / Pending::cost(call.layout.chunk_bytes)).max(1);
         let mut wave = Wave::default();
         for number in 0..tasks.len() {
             let task = tasks.task(number)?;
             let uses = task.uses()?;
-            wave.tasks.push(task);
+            memory::push(&mut wave.tasks, task)?;
             for uses in uses.chunk_by(|a, b| a.slot == b.slot) {
-                wave.chunks.push((wave.tasks.len() - 1, uses.into()));
                 if wave.chunks.len() == most {
-                    self.take(call, requests, &mut wave)?;
-                    self.shrink_to(call, budget / 4 * 3, may_store)?;
+                    self.take(write, &mut wave)?;
+                    make_room(self)?;
                 }
+                memory::push(&mut wave.chunks, (wave.tasks.len() - 1, uses.into()))?;
             }
         }
-        self.take(call, requests, &mut wave)?;
-        self.shrink_to(call, budget / 4 * 3, may_store)
+        self.take(write, &mut wave)
     }
 
     /// Empties `wave` into the held chunks, but for its last task, which may have more.
-    fn take(
-        &mut self,
-        call: &Call<'_>,
-        requests: &[(Selection, View<'_>)],
-        wave: &mut Wave<'_>,
-    ) -> Result<()> {
+    fn take(&mut self, write: &Write<'_>, wave: &mut Wave<'_>) -> Result<()> {
+        let call = write.call;
+        if wave.chunks.len() >= MANY_CHUNKS {
+            // Twice the cost, for what the allocator and the maps add.
+            memory::require(
+                wave.chunks.len().saturating_mul(2 * Pending::cost(call.layout.chunk_bytes.min(SMALL_CHUNK))),
+            )?;
+        }
         wave.tasks.iter().for_each(|task| _ = self.shards.entry(task.address.coords.clone()).or_default());
         // Neighbours share the cache lines of the view, so a thread takes several.
         let count = (wave.chunks.len() / (8 * call.workers.threads())).max(1);
         let jobs: Vec<_> = wave.chunks.chunks(count).collect();
         call.workers.for_each(jobs.len(), count * call.layout.chunk_bytes / 4, |job| {
-            jobs[job]
-                .iter()
-                .try_for_each(|(task, uses)| self.take_chunk(call, requests, &wave.tasks[*task], uses))
+            jobs[job].iter().try_for_each(|(task, uses)| self.take_chunk(write, &wave.tasks[*task], uses))
         })?;
         wave.chunks.clear();
         wave.tasks.drain(..wave.tasks.len().saturating_sub(1));
         Ok(())
     }
 
-    fn take_chunk(
-        &self,
-        call: &Call<'_>,
-        requests: &[(Selection, View<'_>)],
-        task: &Task<'_>,
-        uses: &[Use],
-    ) -> Result<()> {
+    fn take_chunk(&self, write: &Write<'_>, task: &Task<'_>, uses: &[Use]) -> Result<()> {
+        let Write { call, requests, author, .. } = *write;
         let (address, slot) = (&task.address, uses[0].slot);
         let chunks = &self.shards[&address.coords];
         let held = lock(chunks).remove(&slot);
-        let before = held.as_ref().map_or(0, Pending::bytes);
-        let mut pending = held.map_or_else(|| Pending::new(call, address, slot as usize), Ok)?;
-        let written = uses
-            .iter()
-            .try_for_each(|&u| pending.write(call, address, &task.piece(u), &requests[task.request(u)].1));
-        if pending.bytes() != before {
-            self.bytes.fetch_add(pending.bytes().wrapping_sub(before), Relaxed);
+        let before = held.as_ref().map_or(0, HeldChunk::bytes);
+        let mut chunk = held.map_or_else(|| HeldChunk::new(call, address, slot as usize, author), Ok)?;
+        let apply = |pending: &mut Pending| {
+            if !write.has_begun.load(Relaxed) {
+                write.has_begun.store(true, Relaxed);
+            }
+            uses.iter()
+                .for_each(|&used| pending.write(call, &task.piece(used), &requests[task.request(used)].1));
+        };
+        // The chunk goes back even if a user's codec panics, since it has earlier writes too.
+        let written =
+            catch_unwind(AssertUnwindSafe(|| chunk.write((call, address, slot as usize), author, apply)));
+        if chunk.bytes() != before {
+            self.bytes.fetch_add(chunk.bytes().wrapping_sub(before), Relaxed);
         }
-        lock(chunks).insert(slot, pending);
-        written
+        lock(chunks).insert(slot, chunk);
+        written.unwrap_or_else(|panic| resume_unwind(panic))
     }
 
     /// Stores chunks until at most `bytes` are held, first those for which that costs nothing later.
@@ -121,25 +150,42 @@ impl Held {
         Ok(())
     }
 
+    /// Forgets the writes of threads that had a batch open.
+    pub(crate) fn keep_plain(&mut self) {
+        let mut bytes = 0;
+        self.shards.retain(|_, chunks| {
+            let mut chunks = lock(chunks);
+            chunks.retain(|_, chunk| chunk.keep_plain());
+            bytes += chunks.values().map(HeldChunk::bytes).sum::<usize>();
+            !chunks.is_empty()
+        });
+        *self.bytes.get_mut() = bytes;
+    }
+
+    /// Forgets every write.
+    pub(crate) fn clear(&mut self) {
+        (self.shards, self.bytes) = Default::default();
+    }
+
     /// Stores everything. What could not be stored stays held.
     pub(crate) fn store(&mut self, call: &Call<'_>) -> Result<()> {
         self.store_chosen(call, &|_, _| true)
     }
 
     fn store_chosen(&mut self, call: &Call<'_>, choose: &Choice) -> Result<()> {
-        let shards: Vec<_> = self.shards.iter().collect();
+        let shards = memory::collect(&self.shards)?;
         let cost = call.cost(self.bytes.load(Relaxed) / shards.len().max(1));
         let (tally, count) = (Tally::default(), shards.len());
         let stored = call.workers.for_each(shards.len(), cost, |number| {
             let (address, mut held) =
                 (call.address(shards[number].0.iter().copied()), lock(shards[number].1));
-            let complete = held.values().all(|pending| pending.cover != Cover::Part);
-            let chosen = held.iter().filter(|(_, pending)| choose(complete, pending));
-            let chunks: Vec<_> = chosen.map(|(&slot, pending)| (slot as usize, pending)).collect();
+            let complete = held.values().all(|chunk| chunk.all.cover != Cover::Part);
+            let chosen = held.iter().filter(|(_, chunk)| choose(complete, &chunk.all));
+            let chunks = memory::collect(chosen.clone().map(|(&slot, chunk)| (slot as usize, &chunk.all)))?;
             if !chunks.is_empty() {
-                let bytes = chunks.iter().map(|(_, pending)| pending.bytes()).sum();
+                let bytes = chosen.map(|(_, chunk)| chunk.bytes()).sum();
                 tally.edit(call, &address, &Chosen { call, address: &address, chunks })?;
-                held.retain(|_, pending| !choose(complete, pending));
+                held.retain(|_, chunk| !choose(complete, &chunk.all));
                 self.bytes.fetch_sub(bytes, Relaxed);
             }
             Ok(())
@@ -158,7 +204,7 @@ impl Held {
             let address = &task.address;
             let Some(held) = self.shards.get(&address.coords).map(lock) else { continue };
             for used in task.uses()? {
-                let Some(pending) = held.get(&used.slot) else { continue };
+                let Some(HeldChunk { all: pending, .. }) = held.get(&used.slot) else { continue };
                 let slot = used.slot as usize;
                 if pending.cover == Cover::Part {
                     redo(&call.workers, || {
@@ -177,6 +223,15 @@ impl Held {
 
 /// Whether to store a chunk, given whether all held chunks of its shard are complete.
 type Choice = dyn Fn(bool, &Pending) -> bool + Sync;
+
+/// One write on its way into the batch.
+struct Write<'a> {
+    call: &'a Call<'a>,
+    requests: &'a [(Selection, View<'a>)],
+    author: Author,
+    /// Whether a held chunk has any of it.
+    has_begun: AtomicBool,
+}
 
 /// Chunks to take at once: each with the number of its task, and its uses.
 #[derive(Default)]

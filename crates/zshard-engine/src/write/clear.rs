@@ -13,6 +13,7 @@ use super::sink::Replacement;
 use super::turn::Turn;
 use crate::call::{Call, Extent, Origin, redo};
 use crate::layout::{ShardAddress, bounds};
+use crate::memory;
 use crate::node::Edge;
 use crate::schedule::Workspace;
 use crate::{Error, Monitor, Result};
@@ -175,7 +176,7 @@ fn clear(
         return redo(&call.workers, || clearing.delete());
     }
     clearing.slots = match right.must_fence(call, address) {
-        true => (0..address.slots()).filter(|&slot| clearing.reaches_past(slot)).collect(),
+        true => memory::collect((0..address.slots()).filter(|&slot| clearing.reaches_past(slot)))?,
         false => redo(&call.workers, || clearing.dirty_slots(depth))?,
     };
     if clearing.slots.is_empty() {
@@ -244,7 +245,9 @@ impl Clearing<'_> {
                     Ok(())
                 })?;
             }
-            dirty.extend((!clean).then_some(slot));
+            if !clean {
+                memory::push(&mut dirty, slot)?;
+            }
         }
         Ok(dirty)
     }

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use smallvec::SmallVec;
-use zarr_codecs::Scratch;
+use zarr_codecs::{Heap, Scratch};
 use zarr_store::{Backoff, Shard, Update};
 
 use super::edge::Right;
@@ -11,10 +11,13 @@ use super::sink::{Entry, Patch, Replacement};
 use crate::call::{Call, redo};
 use crate::layout::ShardAddress;
 use crate::schedule::{Buffers, Turns, Workspace, sized};
-use crate::{Changed, Error, Result, WriteMode};
+use crate::{Changed, Error, Result, WriteMode, memory};
 
 /// The decoded bytes that one thread encodes before it hands them to the file.
 const JOB_BYTES: usize = 1 << 20;
+
+/// The most chunks of variable-length elements in a job: their handles say nothing of their size.
+const JOB_STRING_CHUNKS: usize = 16;
 
 /// The decoded bytes of the largest patch that is appended; it must be whole in memory.
 const APPEND_BYTES: usize = 64 << 20;
@@ -120,13 +123,7 @@ impl Tally {
 
 /// Applies `changes` to the shard at `address`, atomically. [`Call::finish`] must follow.
 pub fn edit(call: &Call<'_>, address: &ShardAddress, changes: &dyn Changes) -> Result<()> {
-    let mut order: Vec<u32> = (0..changes.count() as u32).collect();
-    if order.len() > 1 {
-        let table = morton::table(&address.grid)
-            .map_err(|error| Error::OutOfMemory(format!("{}: {error}", address.key)))?;
-        let ranks = table.ranks();
-        order.sort_by_cached_key(|&number| ranks[changes.slot(number as usize)]);
-    }
+    let order = morton_order(address, changes)?;
     let Coverage { shard: cover, at_edge } = changes.coverage();
     let right = changes.right();
     redo(&call.workers, || {
@@ -148,6 +145,21 @@ pub fn edit(call: &Call<'_>, address: &ShardAddress, changes: &dyn Changes) -> R
         });
         Edit { call, address, changes, order: &order, old: old.transpose()?, settled }.store(update)
     })
+}
+
+/// The numbers of the changes, in the order of their chunks in the shard.
+fn morton_order(address: &ShardAddress, changes: &dyn Changes) -> Result<Vec<u32>> {
+    if changes.count() <= 1 {
+        return Ok(vec![0; changes.count()]);
+    }
+    let no_memory = |error| Error::OutOfMemory(format!("{}: {error}", address.key));
+    let table = morton::table(&address.grid).map_err(no_memory)?;
+    let ranks = table.try_ranks().map_err(no_memory)?;
+    let ranked =
+        (0..changes.count()).map(|number| u64::from(ranks[changes.slot(number)]) << 32 | number as u64);
+    let mut ranked = memory::collect(ranked)?;
+    ranked.sort_unstable();
+    memory::collect(ranked.into_iter().map(|ranked| ranked as u32))
 }
 
 /// Waits for the shard's lock.
@@ -202,7 +214,8 @@ impl Edit<'_> {
         add: impl Fn(&mut S, &[Entry], &[u8]) -> Result<()> + Sync,
     ) -> Result<S> {
         let Self { call, address, order, .. } = *self;
-        let count = (JOB_BYTES / address.chunk_bytes).min(order.len() / (4 * call.workers.threads())).max(1);
+        let most = (JOB_BYTES / address.chunk_bytes).min(call.heap.map_or(usize::MAX, |_| JOB_STRING_CHUNKS));
+        let count = most.min(order.len() / (4 * call.workers.threads())).max(1);
         let turns = Turns::new(sink);
         // Encoding is several times as slow as decoding.
         call.workers.for_each(order.len().div_ceil(count), 4 * count * address.chunk_bytes, |job| {
@@ -210,7 +223,8 @@ impl Edit<'_> {
             let numbers = &order[job * count..order.len().min((job + 1) * count)];
             let mut buffers = Workspace::take();
             buffers.encoded.clear();
-            let mut entries = SmallVec::<[Entry; 64]>::with_capacity(numbers.len());
+            let mut entries = SmallVec::<[Entry; 64]>::new();
+            entries.try_reserve_exact(numbers.len()).map_err(|_| ndslice::Error::TooLarge)?;
             for &number in numbers {
                 entries.push(self.encode(number as usize, &mut buffers)?);
             }
@@ -230,17 +244,19 @@ impl Edit<'_> {
         let (slot, start) = (changes.slot(number), encoded.len());
         match changes.change(number, self.settled) {
             Change::Remove => return Ok((slot, None)),
-            Change::Encoded(bytes) => encoded.extend_from_slice(bytes),
+            Change::Encoded(bytes) => memory::extend(encoded, bytes)?,
             Change::Copied if changes.copy(number, encoded)? => {}
             Change::Copied => return Ok((slot, None)),
             Change::Values(cover) => {
                 let chunk = sized(decoded, address.chunk_bytes)?;
+                // The old strings are needed only until the chunk is encoded again.
+                let heap = call.heap.map(Heap::for_chunk);
                 if cover != Cover::All {
                     let old = self.old.as_ref().filter(|_| cover.needs_old(self.settled));
-                    call.load(address, old, slot, (fetched, scratch), chunk)?;
+                    call.load(heap.as_ref(), address, old, slot, (fetched, scratch), chunk)?;
                 }
                 changes.apply(number, chunk, scratch)?;
-                if !call.encode(address, slot, chunk, scratch, encoded)? {
+                if !call.encode(heap.as_ref(), address, slot, chunk, scratch, encoded)? {
                     return Ok((slot, None));
                 }
             }

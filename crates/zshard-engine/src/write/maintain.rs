@@ -12,7 +12,7 @@ use super::{clear, edit, turn};
 use crate::call::{Call, Extent, redo};
 use crate::layout::ShardAddress;
 use crate::schedule::lock;
-use crate::{Error, Result};
+use crate::{Error, Result, memory};
 
 /// Runs `work` for each stored shard, those past the array's edge included, in parallel.
 pub fn for_each_stored(call: &Call<'_>, work: impl Fn(&ShardAddress) -> Result<()> + Sync) -> Result<()> {
@@ -35,7 +35,7 @@ pub(super) fn filled_slots(
     let mut slots = Vec::new();
     for slot in 0..address.slots() {
         if wanted(slot) && shard.get(slot)?.is_some() {
-            slots.push(slot);
+            memory::push(&mut slots, slot)?;
         }
     }
     call.io(|| shard.confirm())?;
@@ -55,7 +55,10 @@ pub fn stored_chunks(call: &Call<'_>) -> Result<Vec<Vec<u64>>> {
                     .map_or(Ok(Vec::new()), |shard| filled_slots(call, address, &shard, inside))
             })?,
         };
-        lock(&chunks).extend(slots.into_iter().map(|slot| address.chunk(slot).to_vec()));
+        let mut chunks = lock(&chunks);
+        memory::reserve(&mut chunks, slots.len())?;
+        memory::require(slots.len() * size_of::<u64>() * (call.layout.shape().len() + 4))?;
+        chunks.extend(slots.into_iter().map(|slot| address.chunk(slot).to_vec()));
         Ok(())
     })?;
     let mut chunks = std::mem::take(&mut *lock(&chunks));
@@ -98,6 +101,7 @@ fn compact_shard(call: &Call<'_>, address: &ShardAddress) -> Result<u64> {
 /// Whether the only dead bytes are `padding` after the last chunk.
 fn is_compact_but_for(index: &ShardIndex, padding: u64) -> bool {
     let length = index.shard_len().saturating_sub(padding);
-    let unpadded = ShardIndex::parse(index.format(), index.grid(), index.as_bytes().to_vec(), length);
+    let Ok(bytes) = memory::copy_of(index.as_bytes()) else { return false };
+    let unpadded = ShardIndex::parse(index.format(), index.grid(), bytes, length);
     unpadded.and_then(|index| index.is_compact()).unwrap_or(false)
 }

@@ -1,8 +1,9 @@
-//! Which elements of a chunk have been written.
+//! Which elements of a chunk have been written: a bit for each, and always their number.
 
 use std::ops::Range;
 
 use crate::Result;
+use crate::memory::copy_of;
 use crate::schedule::zeroed;
 
 pub(super) struct Mask {
@@ -13,6 +14,10 @@ pub(super) struct Mask {
 impl Mask {
     pub(super) fn new(elements: usize) -> Result<Self> {
         Ok(Self { words: zeroed(elements.div_ceil(64))?, count: 0 })
+    }
+
+    pub(super) fn try_clone(&self) -> Result<Self> {
+        Ok(Self { words: copy_of(&self.words)?, count: self.count })
     }
 
     /// How many elements are set.

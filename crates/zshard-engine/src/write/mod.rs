@@ -4,6 +4,7 @@ mod batch;
 pub mod clear;
 mod edge;
 pub mod edit;
+mod held_chunk;
 pub mod maintain;
 mod mask;
 mod pending;

@@ -1,4 +1,6 @@
-//! One chunk's writes, held by a batch.
+//! Some writes to one chunk, merged and not yet stored.
+//!
+//! Only written elements replace what the store has by then. A step that fails leaves the values as they were.
 
 use ndslice::{Piece, View};
 use zarr_codecs::Scratch;
@@ -8,6 +10,7 @@ use super::mask::Mask;
 use crate::Result;
 use crate::call::Call;
 use crate::layout::ShardAddress;
+use crate::memory::copy_of;
 use crate::schedule::{Workspace, zeroed};
 
 /// What a held chunk takes besides its buffers, roughly.
@@ -27,7 +30,7 @@ enum Values {
     /// The chunk in memory. Where nothing was written it has the fill value, or is never looked at.
     Decoded(Vec<u8>),
     /// The chunk as it will be stored, if at all.
-    Encoded(Option<Box<[u8]>>),
+    Encoded(Option<Vec<u8>>),
 }
 
 impl Pending {
@@ -61,37 +64,44 @@ impl Pending {
         ENTRY_BYTES + values + self.written.as_ref().map_or(0, Mask::bytes)
     }
 
-    /// Takes a piece of `view`. The write that completes the chunk encodes it; later ones leave it
-    /// decoded, since more may follow.
-    pub(super) fn write(
-        &mut self,
-        call: &Call<'_>,
-        address: &ShardAddress,
-        piece: &Piece<'_, '_>,
-        view: &View<'_>,
-    ) -> Result<()> {
-        let (slot, order) = (self.slot, call.layout.order());
-        if matches!(self.values, Values::Encoded(_)) {
-            self.values =
-                Values::Decoded(self.decoded(call, address, slot, &mut Workspace::take().scratch)?);
-        }
-        let Values::Decoded(chunk) = &mut self.values else { unreachable!("just decoded") };
-        piece.gather(view, order, chunk);
-        let Some(written) = self.written.as_mut().filter(|_| self.cover == Cover::Part) else {
-            return Ok(());
+    pub(super) fn try_clone(&self) -> Result<Self> {
+        let values = match &self.values {
+            Values::Decoded(chunk) => Values::Decoded(copy_of(chunk)?),
+            Values::Encoded(stored) => Values::Encoded(stored.as_deref().map(copy_of).transpose()?),
         };
-        piece.for_each_run(order, |run| written.set(run));
-        if written.count() * call.layout.fill.len() == address.chunk_bytes {
+        Ok(Self { values, written: self.written.as_ref().map(Mask::try_clone).transpose()?, ..*self })
+    }
+
+    /// Readies it for [`write`](Self::write).
+    pub(super) fn decode(&mut self, call: &Call<'_>, address: &ShardAddress) -> Result<()> {
+        if matches!(self.values, Values::Encoded(_)) {
+            let chunk = self.decoded(call, address, self.slot, &mut Workspace::take().scratch)?;
+            self.values = Values::Decoded(chunk);
+        }
+        Ok(())
+    }
+
+    /// Takes a piece of `view`.
+    pub(super) fn write(&mut self, call: &Call<'_>, piece: &Piece<'_, '_>, view: &View<'_>) {
+        let Values::Decoded(chunk) = &mut self.values else { unreachable!("it is decoded first") };
+        piece.gather(view, call.layout.order(), chunk);
+        let Some(written) = self.written.as_mut().filter(|_| self.cover == Cover::Part) else { return };
+        piece.for_each_run(call.layout.order(), |run| written.set(run));
+        if written.count() * call.layout.fill.len() == chunk.len() {
             (self.cover, self.written) = (Cover::All, None);
         } else if written.count() == self.inside {
             self.cover = Cover::Inside;
-        } else {
-            return Ok(());
         }
+    }
+
+    /// Keeps a complete chunk in the form in which it will be stored.
+    pub(super) fn encode(&mut self, call: &Call<'_>, address: &ShardAddress) -> Result<()> {
+        let Values::Decoded(chunk) = &self.values else { return Ok(()) };
         let buffers = &mut *Workspace::take();
         buffers.encoded.clear();
-        let stored = call.encode(address, slot, chunk, &mut buffers.scratch, &mut buffers.encoded)?;
-        self.values = Values::Encoded(stored.then(|| buffers.encoded.as_slice().into()));
+        let stored =
+            call.encode(None, address, self.slot, chunk, &mut buffers.scratch, &mut buffers.encoded)?;
+        self.values = Values::Encoded(stored.then(|| copy_of(&buffers.encoded)).transpose()?);
         Ok(())
     }
 

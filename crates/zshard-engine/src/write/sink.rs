@@ -8,8 +8,8 @@ use zarr_store::Update;
 use super::edge::{Emptied, Right};
 use crate::call::Call;
 use crate::layout::ShardAddress;
-use crate::schedule::{Workspace, sized};
-use crate::{Error, Result, element};
+use crate::schedule::{Workspace, sized, zeroed};
+use crate::{Error, Result, element, memory};
 
 /// A changed slot, and the length of its new chunk if it has one.
 pub(super) type Entry = (usize, Option<usize>);
@@ -116,7 +116,7 @@ impl<'a> Replacement<'a> {
             let length = format
                 .index_len(&self.address.grid)
                 .map_err(|error| Error::index(&self.address.key, error))?;
-            self.update.write(&vec![0; length])?;
+            self.update.write(&zeroed(length)?)?;
             self.length += length as u64;
         }
         Ok(())
@@ -153,17 +153,16 @@ pub(super) struct Patch {
 
 impl Patch {
     pub(super) fn add(&mut self, entries: &[Entry], bytes: &[u8]) -> Result<()> {
-        self.entries.extend_from_slice(entries);
-        self.bytes.try_reserve(bytes.len()).map_err(|_| Error::OutOfMemory("the chunks to append".into()))?;
-        self.bytes.extend_from_slice(bytes);
-        Ok(())
+        memory::extend(&mut self.entries, entries)?;
+        memory::extend(&mut self.bytes, bytes)
     }
 
     /// The index of `old` with this patch appended at `offset`. `None` if the shard should be
     /// replaced instead, because it would be empty or more than half dead.
     pub(super) fn index(&self, old: &ShardIndex, offset: u64) -> Result<Option<Vec<u8>>, shard_index::Error> {
         let mut live = old.stored_bytes()? + self.bytes.len() as u64;
-        let (mut changes, mut end) = (Vec::with_capacity(self.entries.len()), offset);
+        let (mut changes, mut end) = (Vec::new(), offset);
+        changes.try_reserve_exact(self.entries.len()).map_err(|_| shard_index::Error::OutOfMemory)?;
         for &(slot, length) in &self.entries {
             live -= old.get(slot)?.map_or(0, |range| range.end - range.start);
             let start = end;
@@ -171,6 +170,6 @@ impl Patch {
             changes.push((slot, length.map(|_| start..end)));
         }
         let (index, dead) = (old.as_bytes().len() as u64, end.saturating_sub(live));
-        Ok((live > 0 && dead <= live + index).then(|| old.appended(&changes)))
+        (live > 0 && dead <= live + index).then(|| old.try_appended(&changes)).transpose()
     }
 }

@@ -6,10 +6,10 @@ use zarr_codecs::Scratch;
 use super::edge::Right;
 use super::edit::{Change, Changes, Cover, Coverage, Tally, edit};
 use super::turn::Permit;
-use crate::Result;
 use crate::call::Call;
 use crate::call::tasks::{Task, Tasks, Use};
 use crate::layout::ShardAddress;
+use crate::{Result, memory};
 
 /// Stores each view at its selection; where they overlap, the later one stays. A failure says how many shards are
 /// stored.
@@ -42,7 +42,7 @@ fn for_each_shard(
     tasks.for_each(|task| {
         let uses = task.uses()?;
         let chunks = uses.chunk_by(|a, b| a.slot == b.slot).map(|uses| (uses, cover(call, task, uses)));
-        store(&task.address, &Values { call, task, requests, chunks: chunks.collect(), right })
+        store(&task.address, &Values { call, task, requests, chunks: memory::collect(chunks)?, right })
     })
 }
 

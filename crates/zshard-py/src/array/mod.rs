@@ -280,8 +280,8 @@ impl Array {
     }
 
     /// The grid coordinates of the chunks that are stored, as a sorted list of tuples. Nothing is decoded.
-    fn stored_chunks<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyTuple>>> {
-        call::run(py, || self.inner.stored_chunks())?.into_iter().map(|at| PyTuple::new(py, at)).collect()
+    fn stored_chunks<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        crate::shard::tuples(py, call::run(py, || self.inner.stored_chunks())?)
     }
 
     /// Removes dead bytes from the shards and restores Morton order. Returns the number of bytes freed.

@@ -1,6 +1,7 @@
 //! Tests of the public interface.
 
 mod background;
+mod batches;
 mod compatibility;
 mod convert;
 mod corpus;

@@ -1,14 +1,16 @@
-//! A panic in a user's codec belongs to the call that ran it, whichever thread it happens on.
+//! Extreme arguments give errors, never panics. A panic in a user's codec belongs to the call that ran it, whichever
+//! thread it happens on.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Barrier};
 use std::thread::{self, ThreadId};
 
-use zshard::Codec;
 use zshard::codecs::{ByteCodec, Result};
+use zshard::ndarray::{arr0, arr1};
+use zshard::{ArrayBuilder, Codec, DataType, Error, Selection};
 
-use crate::support::{all, builder, numbered, one, writable};
+use crate::support::{Recorded, all, builder, numbered, one, writable};
 
 /// Stores bytes as they are. Once armed, it holds the caller until a helper has come, and that one panics.
 #[derive(Debug)]
@@ -102,4 +104,44 @@ fn a_panic_on_the_caller_leaves_no_helper_waiting() {
     let array = builder.create(folder.path(), &writable().threads(1).sync(true)).unwrap();
     assert!(catch_unwind(AssertUnwindSafe(|| array.write(.., &one(1)))).is_err());
     assert!(array.stored_chunks().unwrap().is_empty());
+}
+
+#[test]
+fn a_panic_in_a_commit_ends_the_batch() {
+    let builder = builder(&[4], &[4], &[4]).codecs(vec![Codec::Custom(Arc::new(Broken))]);
+    let array = Recorded::new().create(&builder);
+    let batch = array.batch().unwrap();
+    array.write(Selection::all().index(0), &one(1)).unwrap();
+    assert!(catch_unwind(AssertUnwindSafe(|| batch.commit())).is_err());
+    assert_eq!(all(&array)[0], crate::support::FILL);
+}
+
+#[test]
+fn a_string_broadcast_past_memory_counts_once() {
+    let (text, huge) = (arr0(String::from("text")), 1 << 61);
+    let values = text.broadcast(huge).unwrap();
+    let array = Recorded::new().create(&ArrayBuilder::new(&[2, 2], DataType::String));
+    assert!(matches!(array.write(.., &values), Err(Error::InvalidArgument(_))));
+    assert!(matches!(array.append(&values, 0), Err(Error::InvalidArgument(_))));
+    let row = arr1(&["a", "b"].map(String::from));
+    array.write(.., &row.broadcast((2, 2)).unwrap()).unwrap();
+    assert!(array.read::<String>(..).unwrap().iter().eq(["a", "b", "a", "b"]));
+
+    let builder = ArrayBuilder::new(&[huge as u64], DataType::String).shards(&[1]).chunks(&[1]);
+    let array = Recorded::new().create(&builder);
+    assert!(matches!(array.write(.., &values), Err(Error::OutOfMemory(_))));
+    assert!(matches!(array.read::<String>(..), Err(Error::OutOfMemory(_))));
+    assert!(matches!(array.read::<String>(Selection::all().list(0..i64::MAX)), Err(Error::OutOfMemory(_))));
+}
+
+#[test]
+fn items_of_size_zero_fit_no_array() {
+    let array = Recorded::new().create(&builder(&[4], &[4], &[4]));
+    let nothing = zshard::View::new(&[], 0, &[4]).unwrap();
+    assert!(array.write_from(&[(Selection::all(), nothing.clone())]).is_err());
+    assert!(array.append_from(nothing, 0).is_err());
+    assert!(
+        array.read_into(&mut [(Selection::all(), zshard::ViewMut::new(&mut [], 0, &[4]).unwrap())]).is_err()
+    );
+    assert_eq!(array.shape(), [4]);
 }
