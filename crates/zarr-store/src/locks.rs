@@ -1,8 +1,11 @@
+//! Locks on keys, for stores that have none of their own.
+
 use std::collections::HashSet;
 use std::sync::{Condvar, Mutex, PoisonError};
 
-use crate::PerProcess;
+use crate::patience::{self, Wait};
 use crate::process::lock;
+use crate::{PerProcess, Result};
 
 /// A lock for each key, among the threads of one process. A forked child finds them all free.
 #[derive(Debug, Default)]
@@ -28,6 +31,19 @@ impl KeyLocks {
         let free = held.released.wait_while(lock(&held.keys), |keys| keys.contains(key));
         free.unwrap_or_else(PoisonError::into_inner).insert(key.to_owned());
         KeyGuard { held, key: key.to_owned() }
+    }
+
+    /// As [`lock`](Self::lock), for a store: the wait ends when the call that reached the store is cancelled.
+    pub fn lock_unless_cancelled(&self, key: &str) -> Result<KeyGuard<'_>> {
+        let held = self.0.get();
+        loop {
+            let waited =
+                held.released.wait_timeout_while(lock(&held.keys), patience::POLL, |keys| keys.contains(key));
+            if waited.unwrap_or_else(PoisonError::into_inner).0.insert(key.to_owned()) {
+                return Ok(KeyGuard { held, key: key.to_owned() });
+            }
+            patience::check(Wait::Lock)?;
+        }
     }
 
     /// Whether `key` is taken.

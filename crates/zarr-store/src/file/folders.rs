@@ -77,8 +77,8 @@ pub(super) fn empty(folder: &Path) -> io::Result<()> {
 /// Flushes the names in `folder`, if it is there and its file system can.
 pub(super) fn sync(folder: &Path) -> io::Result<()> {
     let Some(folder) = unless_absent(File::open(folder))? else { return Ok(()) };
-    match folder.sync_all() {
-        Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => Ok(()),
+    match super::sys::flush(&folder, File::sync_all) {
+        Err(error) if super::sys::is_unsupported(&error) => Ok(()),
         result => result,
     }
 }

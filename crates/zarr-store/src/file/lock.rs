@@ -1,13 +1,22 @@
 //! The lock file, which is also where a key's next value is written.
+//!
+//! The name may stop leading to a file while a writer waits for its lock, and an NFS client goes on believing a name
+//! that another machine has renamed over the key. So a lock counts only once the name has been looked up afresh,
+//! and no file is ever truncated: one that holds bytes, or has a second name, loses this name to a new one.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
+use std::net::Shutdown;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, mpsc};
 
 use super::folders::{NewFolders, unless_absent};
 use super::sys;
 use crate::key::LOCK_SUFFIX;
+use crate::patience::{self, Wait};
+use crate::{Error, Result};
 
 /// A folder that vanishes this often was not lost to a race: it is behind a dangling link.
 const MAX_FOLDER_ATTEMPTS: u32 = 100;
@@ -21,37 +30,89 @@ pub(super) struct LockFile {
     is_named: bool,
 }
 
+/// A lock and the folders that were made for it, which can go only once it has.
+type Held = (LockFile, NewFolders);
+
 impl LockFile {
     /// Waits for the lock on `target`, making folders as needed. The file is empty.
-    pub(super) fn acquire(target: &Path, folders: &mut NewFolders) -> io::Result<Self> {
-        let path = lock_path(target);
-        loop {
-            let file = create(&path, folders)?;
-            if let Err(error) = sys::lock(&file) {
-                // Where locks do not work, nobody can be holding the file.
-                if matches!(error.raw_os_error(), Some(libc::ENOSYS | libc::EOPNOTSUPP | libc::EINVAL)) {
-                    let _ = fs::remove_file(&path);
-                }
-                return Err(error);
-            }
-            let mut lock = Self { file, path: path.clone(), is_named: false };
-            match lock.claim()? {
-                None => continue,
-                Some(0) => {}
-                // A killed writer's bytes.
-                Some(_) => lock.file.set_len(0)?,
-            }
-            return Ok(lock);
+    pub(super) fn acquire(target: &Path, key: &str) -> Result<Held> {
+        let (path, mut folders) = (lock_path(target), NewFolders::default());
+        match Self::take(&path, &mut folders, sys::try_lock).map_err(|error| Error::io(key, error))? {
+            Some(lock) => Ok((lock, folders)),
+            None => Self::wait(path, folders, key),
         }
     }
 
-    /// Removes the lock file at `path` if no writer holds it, and returns its size.
+    /// Only a signal ends a wait in the kernel, and a writer that polled would starve beside those that wait there.
+    /// So another thread waits. If the caller has left by the time it gets the lock, it lets go at once.
+    fn wait(path: PathBuf, mut folders: NewFolders, key: &str) -> Result<Held> {
+        let failed = |error| Error::io(key, error);
+        // A socket, since a signal ends a wait on that and not on a channel.
+        let (mut bell, rope) = UnixStream::pair().map_err(failed)?;
+        bell.set_read_timeout(Some(patience::POLL)).map_err(failed)?;
+        let (sender, receiver) = mpsc::channel();
+        let caller = Arc::new(());
+        let still_there = Arc::downgrade(&caller);
+        let waiter = move || {
+            // A file that it has just made must not be left behind, so a free lock is always taken.
+            let lock = |file: &File| match still_there.strong_count() {
+                0 => sys::try_lock(file),
+                _ => sys::lock(file).map(|()| true),
+            };
+            if let Some(taken) = Self::take(&path, &mut folders, lock).transpose() {
+                let _ = sender.send(taken.map(|lock| (lock, folders)));
+                let _ = rope.shutdown(Shutdown::Write);
+            }
+        };
+        std::thread::Builder::new().name("zarr-lock".to_owned()).spawn(waiter).map_err(failed)?;
+        loop {
+            let woken = bell.read(&mut [0]);
+            match (receiver.try_recv(), woken) {
+                (Ok(held), _) => return held.map_err(failed),
+                (_, Err(error)) if error.kind() == ErrorKind::Interrupted => return Err(Error::Interrupted),
+                _ => patience::check(Wait::Lock)?,
+            }
+        }
+    }
+
+    /// Takes the lock at `path`, unless `lock` says of a file that it has not locked it.
+    fn take(
+        path: &Path,
+        folders: &mut NewFolders,
+        lock: impl Fn(&File) -> io::Result<bool>,
+    ) -> io::Result<Option<Self>> {
+        loop {
+            let file = create(path, folders)?;
+            match lock(&file) {
+                Ok(true) => {}
+                Ok(false) => return Ok(None),
+                Err(error) if error.kind() == ErrorKind::StaleNetworkFileHandle => continue,
+                Err(error) => {
+                    // Where locks do not work, nobody can be holding the file.
+                    if matches!(error.raw_os_error(), Some(libc::ENOSYS | libc::EOPNOTSUPP | libc::EINVAL)) {
+                        let _ = fs::remove_file(path);
+                    }
+                    return Err(error);
+                }
+            }
+            let mut lock = Self { file, path: path.to_owned(), is_named: false };
+            match lock.claim()? {
+                Some(status) if status.len() == 0 && status.nlink() <= 1 => return Ok(Some(lock)),
+                // A killed writer's bytes, or a value.
+                Some(_) => lock.remove()?,
+                None => {}
+            }
+        }
+    }
+
+    /// Removes the lock file at `path` if no writer holds it, and returns how many bytes that frees.
     pub(super) fn sweep(path: PathBuf) -> io::Result<u64> {
-        let Some(file) = unless_absent(options().open(&path))? else { return Ok(0) };
-        if !sys::try_lock(&file)? {
+        let Some(file) = unless_gone(options().open(&path))? else { return Ok(0) };
+        if unless_gone(sys::try_lock(&file))? != Some(true) {
             return Ok(0);
         }
-        Ok(Self { file, path, is_named: false }.claim()?.unwrap_or(0))
+        let status = Self { file, path, is_named: false }.claim()?;
+        Ok(status.filter(|status| status.nlink() <= 1).map_or(0, |status| status.len()))
     }
 
     pub(super) fn is_held(target: &Path) -> io::Result<bool> {
@@ -59,11 +120,27 @@ impl LockFile {
             .map_or(Ok(false), |file| sys::is_locked(&file))
     }
 
-    /// The locked file's size, or `None` if the last holder renamed or removed it while we waited.
-    fn claim(&mut self) -> io::Result<Option<u64>> {
-        let (held, named) = (self.file.metadata()?, unless_absent(fs::symlink_metadata(&self.path))?);
-        self.is_named = named.is_some_and(|named| (named.dev(), named.ino()) == (held.dev(), held.ino()));
-        Ok(self.is_named.then_some(held.len()))
+    /// The locked file's status, or `None` if the last holder has renamed or removed it.
+    fn claim(&mut self) -> io::Result<Option<fs::Metadata>> {
+        let Some(held) = unless_gone(self.file.metadata())? else { return Ok(None) };
+        let leads_here = || {
+            let named = unless_gone(fs::symlink_metadata(&self.path))?;
+            io::Result::Ok(named.is_some_and(|named| (named.dev(), named.ino()) == (held.dev(), held.ino())))
+        };
+        if !leads_here()? {
+            return Ok(None);
+        }
+        // No cache can answer an exclusive create, and the server's answer replaces what was cached.
+        self.is_named = match unless_gone(options().create_new(true).open(&self.path)) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => leads_here()?,
+            result => result.map(|_| false)?,
+        };
+        Ok(self.is_named.then_some(held))
+    }
+
+    fn remove(&mut self) -> io::Result<()> {
+        self.is_named = false;
+        unless_absent(fs::remove_file(&self.path)).map(drop)
     }
 
     /// Makes the file the value of `target`.
@@ -81,6 +158,14 @@ impl Drop for LockFile {
         }
         // Closing would not do: a forked child may have a copy of the descriptor.
         let _ = sys::unlock(&self.file);
+    }
+}
+
+/// As [`unless_absent`], where another machine may have removed a file that is open here.
+fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::StaleNetworkFileHandle => Ok(None),
+        result => unless_absent(result),
     }
 }
 

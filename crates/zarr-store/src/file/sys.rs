@@ -23,9 +23,14 @@ fn lock_command(file: &File, command: libc::c_int, kind: libc::c_short) -> io::R
 const LOCKED: libc::c_short = libc::F_WRLCK as _;
 const UNLOCKED: libc::c_short = libc::F_UNLCK as _;
 
-/// Waits for the lock. A signal ends the wait with `ErrorKind::Interrupted`.
+/// Waits for the lock, through any signal.
 pub(super) fn lock(file: &File) -> io::Result<()> {
-    lock_command(file, libc::F_OFD_SETLKW, LOCKED).map(drop)
+    loop {
+        match lock_command(file, libc::F_OFD_SETLKW, LOCKED) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            result => return result.map(drop),
+        }
+    }
 }
 
 /// Takes the lock if it is free.
@@ -42,6 +47,22 @@ pub(super) fn unlock(file: &File) -> io::Result<()> {
 
 pub(super) fn is_locked(file: &File) -> io::Result<bool> {
     Ok(lock_command(file, libc::F_OFD_GETLK, LOCKED)? != UNLOCKED)
+}
+
+/// Runs `sync`, which is one of [`File`]'s, or a plain `fsync` where the file system lacks that.
+///
+/// On macOS they are `F_FULLFSYNC`, which SMB and WebDAV mounts, among others, refuse.
+pub(super) fn flush(file: &File, sync: fn(&File) -> io::Result<()>) -> io::Result<()> {
+    match sync(file) {
+        Err(error) if is_unsupported(&error) => Ok(rustix::io::retry_on_intr(|| rustix::fs::fsync(file))?),
+        result => result,
+    }
+}
+
+/// File systems differ in how they say so.
+pub(super) fn is_unsupported(error: &io::Error) -> bool {
+    let codes = [libc::ENOTSUP, libc::EOPNOTSUPP, libc::ENOTTY, libc::EINVAL, libc::ENOSYS];
+    error.raw_os_error().is_some_and(|code| codes.contains(&code))
 }
 
 /// Reads `length` bytes at `offset` into the spare capacity of `buffer`, which is not zeroed first.
@@ -133,3 +154,23 @@ mod platform {
 }
 
 pub(super) use platform::*;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refused_full_sync_becomes_a_plain_one_and_a_failed_one_stays_failed() {
+        fn fails<const CODE: i32>(_: &File) -> io::Result<()> {
+            Err(io::Error::from_raw_os_error(CODE))
+        }
+        let file = tempfile::tempfile().unwrap();
+        for refusal in [fails::<{ libc::ENOTSUP }>, fails::<{ libc::ENOTTY }>, fails::<{ libc::EINVAL }>] {
+            flush(&file, refusal).unwrap();
+        }
+        assert_eq!(flush(&file, fails::<{ libc::EIO }>).unwrap_err().raw_os_error(), Some(libc::EIO));
+        // A pipe cannot be synced, which shows that the plain call is made.
+        let pipe = File::from(std::os::fd::OwnedFd::from(io::pipe().unwrap().1));
+        assert!(flush(&pipe, fails::<{ libc::ENOTTY }>).is_err());
+    }
+}

@@ -1,7 +1,7 @@
 //! Replacing a file under its lock.
 
-use std::fs;
-use std::io::{self, ErrorKind};
+use std::fs::{self, File};
+use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -14,6 +14,7 @@ use super::folders::{NewFolders, unless_absent};
 use super::lock::LockFile;
 use super::object::FileObject;
 use super::output::Output;
+use super::sys;
 use crate::store::{check_head, copy_source};
 use crate::{Error, Object, Result, Update};
 
@@ -36,11 +37,7 @@ pub(super) struct FileUpdate<'a> {
 
 impl<'a> FileUpdate<'a> {
     pub(super) fn begin(root: &'a Path, path: PathBuf, key: &str) -> Result<Self> {
-        let mut folders = NewFolders::default();
-        let lock = LockFile::acquire(&path, &mut folders).map_err(|error| match error.kind() {
-            ErrorKind::Interrupted => Error::Interrupted,
-            _ => Error::io(key, error),
-        })?;
+        let (lock, folders) = LockFile::acquire(&path, key)?;
         Ok(Self {
             lock,
             folders,
@@ -66,7 +63,7 @@ impl<'a> FileUpdate<'a> {
         // is coarse, so set a fine time. It fails only on a lock file left by another user.
         let _ = self.lock.file.set_modified(SystemTime::now());
         if sync {
-            self.lock.file.sync_data()?;
+            sys::flush(&self.lock.file, File::sync_data)?;
             self.folders.sync_down_to(self.root)?;
         }
         self.lock.rename(&self.path)?;

@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 use tempfile::TempDir;
 use zarr_store::{Error, FileStore, Store};
 
-use crate::support::{get, holds_in_child, pattern};
+use crate::support::{cancelled_when, get, holds_in_child, pattern};
 
 /// A store that holds `key`. It is beside the build, as the temporary folder may not allow appends.
 fn store() -> (FileStore, TempDir) {
@@ -87,6 +87,43 @@ fn a_signal_interrupts_the_wait_for_a_lock() {
         assert!(matches!(store.update("key"), Err(Error::Interrupted)));
     }));
     assert!(store.is_locked("key").unwrap());
+}
+
+#[test]
+fn a_cancelled_wait_for_a_lock_needs_no_signal_and_keeps_nobody_out() {
+    let (store, folder) = store();
+    let held = store.update("key").unwrap();
+    assert!(matches!(cancelled_when(|| true, || store.update("key")), Err(Error::Cancelled)));
+    held.commit(false).unwrap();
+    store.put("key", b"new").unwrap();
+    assert_eq!(get(&store, "key").unwrap(), b"new");
+    // The abandoned waiter may still take its turn, and leaves nothing.
+    while names(&folder) != ["key"] {
+        std::thread::yield_now();
+    }
+}
+
+/// A second name stands in for one that an NFS client has cached.
+#[test]
+fn a_lock_file_that_is_also_a_value_is_never_written() {
+    let (store, folder) = store();
+    store.put("empty", b"").unwrap();
+    let alias = |key| fs::hard_link(folder.path().join(key), folder.path().join("key.__lock")).unwrap();
+    for (key, value) in [("key", &b"old"[..]), ("empty", b"")] {
+        alias(key);
+        let mut update = store.update("key").unwrap();
+        update.write(&pattern(300_000)).unwrap();
+        assert_eq!(get(&store, key).unwrap(), value);
+    }
+    alias("key");
+    assert_eq!((store.sweep("").unwrap(), get(&store, "key").unwrap()), (0, b"old".to_vec()));
+    assert_eq!(names(&folder), ["empty", "key"]);
+
+    // Where links are not counted, holding bytes is enough.
+    fs::write(folder.path().join("key.__lock"), b"published").unwrap();
+    let published = fs::File::open(folder.path().join("key.__lock")).unwrap();
+    store.put("key", b"new").unwrap();
+    assert_eq!(std::io::read_to_string(published).unwrap(), "published");
 }
 
 #[test]

@@ -1,7 +1,8 @@
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 use std::sync::{Arc, Mutex};
 
 use shard_index::{IndexFormat, Rewrite};
+use zarr_store::patience::{self, Check, Wait};
 use zarr_store::{IndexCache, Operation, Result, Shard, Store, Watched};
 
 pub(crate) const GRID: &[usize] = &[4];
@@ -53,6 +54,21 @@ pub(crate) fn counting(store: Arc<dyn Store>) -> (Watched, impl Fn() -> usize) {
         Ok(())
     });
     (watched, move || std::mem::take(&mut *reads.lock().unwrap()))
+}
+
+/// Runs `call`, and cancels it at the first wait in which `is_due`.
+pub(crate) fn cancelled_when<T>(
+    is_due: impl Fn() -> bool + Send + Sync + 'static,
+    call: impl FnOnce() -> T,
+) -> T {
+    struct Due<F>(F);
+    impl<F: Fn() -> bool + Send + Sync> Check for Due<F> {
+        fn go_on(&self, _: Wait) -> ControlFlow<()> {
+            if self.0() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        }
+    }
+    let _watch = patience::watch(Arc::new(Due(is_due)));
+    call()
 }
 
 /// Runs `body` in a forked child, and returns whether it finished without a panic or a hang.

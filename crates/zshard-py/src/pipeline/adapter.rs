@@ -94,7 +94,7 @@ impl Store for Adapter {
                 None => bridge.call_method1("delete", (&name,)).map(drop),
             })
         });
-        Ok(Box::new(update.holding(LOCKS.lock(key))))
+        Ok(Box::new(update.holding(LOCKS.lock_unless_cancelled(key)?)))
     }
 
     fn list(&self, prefix: &str) -> Result<Vec<String>> {
