@@ -269,3 +269,13 @@ def test_a_member_that_no_url_names_is_not_pickled_as_another(s3, name):
     assert (member.location, member[0]) == (f"{s3.url}/{name}", 1)
     with pytest.raises(TypeError, match="cannot pickle"):
         pickle.dumps(member)
+
+
+def test_a_name_that_is_no_key_blocks_neither_a_listing_nor_a_delete(s3, endpoint):
+    group = zshard.create_group(s3.url, storage_options=s3.options)
+    group.create_array("a", data=[1, 2])
+    upload(endpoint, s3.folder, {"a/notes//to do.txt": b"text", "a/empty/": b""})
+    assert list(s3.open()) == ["a"]
+    del group["a"]
+    left = s3_client(endpoint).list_objects_v2(Bucket=BUCKET, Prefix=f"{s3.folder}/a/")
+    assert not [item for item in left.get("Contents", []) if item["Size"]]

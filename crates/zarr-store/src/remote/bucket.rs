@@ -2,7 +2,7 @@
 
 use std::error::Error as _;
 use std::io::ErrorKind;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use object_store::path::Path;
@@ -10,7 +10,7 @@ use object_store::path::Path;
 use super::client::Client;
 use super::failure::{Failure, root_cause};
 use super::runtime::block_on;
-use super::settings::{Service, Settings};
+use super::settings::Settings;
 use crate::key::check_key;
 use crate::process::lock;
 use crate::{Error, KeyLocks, PerProcess, Result};
@@ -24,8 +24,7 @@ pub(super) struct Bucket {
     pub(super) location: String,
     /// Keeps this process's threads from wasting requests on conflicts with each other.
     pub(super) locks: KeyLocks,
-    pub(super) lacks_suffix_ranges: AtomicBool,
-    pub(super) ignores_ranges: AtomicBool,
+    pub(super) suffix_ranges: SuffixRanges,
     /// A forked child must not share the parent's connections.
     client: PerProcess<Mutex<Option<Arc<Client>>>>,
 }
@@ -36,8 +35,7 @@ impl Bucket {
         let bucket = Self {
             location,
             locks: KeyLocks::default(),
-            lacks_suffix_ranges: AtomicBool::new(settings.service == Service::Azure),
-            ignores_ranges: AtomicBool::new(false),
+            suffix_ranges: SuffixRanges::default(),
             client: PerProcess::new(),
             settings,
         };
@@ -66,7 +64,9 @@ impl Bucket {
     /// Waits for `call`. If S3 answers that the bucket is in another region, it goes there from now on.
     pub(super) fn run<T>(&self, call: impl AsyncFn(&Client) -> Result<T, Failure>) -> Result<T, Failure> {
         match block_on(call(&*self.client()?))? {
-            Err(failure) if matches!(failure.status(), 301 | 400) && failure.report.region.is_some() => {
+            Err(failure)
+                if matches!(failure.status(), 301 | 307 | 400) && failure.report.region.is_some() =>
+            {
                 let client = self.connect(failure.report.region.as_deref())?;
                 *lock(self.client.get()) = Some(Arc::clone(&client));
                 block_on(call(&client))?
@@ -77,6 +77,32 @@ impl Bucket {
 
     pub(super) fn error(&self, key: &str, failure: Failure) -> Error {
         failure.into_error(key, &self.settings.secrets)
+    }
+}
+
+/// Whether it is worth asking for the last bytes of an object. A cache that is cold, or one server of many, may
+/// refuse what others do, so no verdict is final.
+#[derive(Default)]
+pub(super) struct SuffixRanges {
+    /// Reads since one was served that way.
+    misses: AtomicU32,
+}
+
+impl SuffixRanges {
+    const TRIES: u32 = 2;
+    const TRY_AGAIN_EVERY: u32 = 32;
+
+    pub(super) fn is_worth_trying(&self) -> bool {
+        let misses = self.misses.load(Relaxed);
+        misses < Self::TRIES || self.misses.fetch_add(1, Relaxed).is_multiple_of(Self::TRY_AGAIN_EVERY)
+    }
+
+    pub(super) fn served(&self) {
+        self.misses.store(0, Relaxed);
+    }
+
+    pub(super) fn refused(&self) {
+        self.misses.fetch_add(1, Relaxed);
     }
 }
 

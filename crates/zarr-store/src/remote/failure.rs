@@ -61,9 +61,13 @@ impl Failure {
     }
 
     pub(super) fn into_error(self, key: &str, secrets: &[String]) -> Error {
+        if matches!(self.report.broken, Some((ErrorKind::Interrupted, _))) {
+            return Error::Cancelled;
+        }
         let Report { host, status, code, broken, .. } = *self.report;
         let (kind, cause) = match (broken, status.filter(|status| !status.is_success())) {
             (Some((kind, cause)), _) if host.is_empty() => (kind, cause),
+            (Some((kind @ ErrorKind::InvalidData, cause)), _) => (kind, format!("{host}: {cause}")),
             (Some((kind, cause)), _) => (kind, format!("no answer from {host}: {cause}")),
             (_, Some(status)) if code.is_empty() => (kind_of(status), format!("{host} answered {status}")),
             (_, Some(status)) => (kind_of(status), format!("{host} answered {status} ({code})")),

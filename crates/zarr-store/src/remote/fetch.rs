@@ -2,7 +2,6 @@
 
 use std::io::{self, ErrorKind};
 use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use futures_util::StreamExt;
@@ -13,7 +12,7 @@ use super::failure::{Failure, root_cause};
 use super::runtime::block_on;
 use super::transport::{Streamed, observe};
 use crate::object::Identity;
-use crate::{Error, Result};
+use crate::{Error, Result, patience};
 
 /// How old, in seconds, a time of modification must be to name a version. It allows for clocks that differ.
 const SETTLED: i64 = 60;
@@ -48,17 +47,24 @@ pub(super) enum Part {
 }
 
 impl Address {
-    /// Sends a request, and returns when its headers have come.
+    /// Sends a request, and returns when its headers have come. A range may be answered with everything.
     pub(super) fn request(&self, part: Part, version: Option<&Identity>) -> Result<GetResult, Failure> {
         let mut options =
             GetOptions { if_match: version.and_then(Identity::strong_tag).cloned(), ..Default::default() };
-        options.extensions.insert(Streamed);
+        let streamed = Streamed::default();
+        options.extensions.insert(streamed.clone());
         match part {
             Part::Headers => options.head = true,
             Part::All => {}
             Part::Range(range) => options.range = Some(range),
         }
-        self.bucket.run(async |client| observe(client.objects.get_opts(&self.path, options.clone())).await)
+        self.bucket.run(async |client| {
+            let get = |options| observe(client.objects.get_opts(&self.path, options));
+            match get(options.clone()).await {
+                Err(_) if streamed.holds_whole() => get(GetOptions { range: None, ..options.clone() }).await,
+                result => result,
+            }
+        })
     }
 
     /// As [`request`](Self::request), for whichever version is there.
@@ -71,15 +77,12 @@ impl Address {
 
     /// Asks for `range` of `version`. The response covers it, or everything if the server ignores ranges.
     pub(super) fn request_range(&self, range: Range<u64>, version: &Identity) -> Result<GetResult> {
-        if range != (0..version.size) && !self.bucket.ignores_ranges.load(Relaxed) {
-            match self.request(Part::Range(range.into()), Some(version)) {
-                Err(failure) if failure.status() == 200 => self.bucket.ignores_ranges.store(true, Relaxed),
-                // The range was inside the version that is wanted, so this is another.
-                Err(failure) if failure.status() == 416 => return Err(Error::changed(&self.key)),
-                result => return self.expect(result, version),
-            }
+        let part = if range == (0..version.size) { Part::All } else { Part::Range(range.into()) };
+        match self.request(part, Some(version)) {
+            // The range was inside the version that is wanted, so this is another.
+            Err(failure) if failure.status() == 416 => Err(Error::changed(&self.key)),
+            result => self.expect(result, version),
         }
-        self.expect(self.request(Part::All, Some(version)), version)
     }
 
     /// Compares the version too, since a server may ignore `If-Match` or have no ETags.
@@ -99,12 +102,15 @@ impl Address {
         loop {
             let outcome = block_on(self.drain(response, &mut range, sink)).flatten();
             let Some(error) = outcome.err().filter(|_| !range.is_empty()) else { return Ok(()) };
+            if error.kind() == ErrorKind::Interrupted {
+                return Err(Error::Cancelled);
+            }
             let Some(pause) = self.bucket.settings.patience.pause(&mut spent, error.kind()) else {
                 return Err(
                     self.error(Failure::new(error.kind(), format!("the response broke off: {error}")))
                 );
             };
-            std::thread::sleep(pause);
+            patience::sleep(pause)?;
             response = self.request_range(range.clone(), &version)?;
         }
     }

@@ -1,16 +1,24 @@
 //! S3, Google Cloud Storage, Azure and HTTP, through `object_store`.
 
+mod answer;
 mod bucket;
 mod client;
 mod conditional;
+mod connection_string;
+mod direct;
 mod failure;
 mod fetch;
 mod object;
+mod pool;
 mod probe;
+mod redirect;
 mod runtime;
+mod service;
 mod settings;
+mod strays;
 mod transport;
 mod update;
+mod uplink;
 mod upload;
 
 use std::fmt;
@@ -25,7 +33,7 @@ use self::bucket::{Address, Bucket, parse_path};
 use self::client::Client;
 use self::object::RemoteObject;
 use self::settings::{Service, Settings};
-use self::transport::observe;
+use self::transport::{observe, strays_met};
 use self::update::RemoteUpdate;
 use crate::budget;
 use crate::key::{LOCK_SUFFIX, check_prefix};
@@ -91,14 +99,19 @@ impl RemoteStore {
 
     /// Every object below `prefix`, from however many pages.
     fn objects(&self, prefix: &str) -> Result<Vec<ObjectMeta>> {
+        Ok(self.objects_and_strays(prefix)?.0)
+    }
+
+    fn objects_and_strays(&self, prefix: &str) -> Result<(Vec<ObjectMeta>, Vec<String>)> {
         let list = async |client: &Client, folder: &Path| {
-            observe(client.objects.list(Some(folder)).try_collect()).await
+            observe(async { Ok((client.objects.list(Some(folder)).try_collect().await?, strays_met())) })
+                .await
         };
-        let mut objects: Vec<ObjectMeta> = self.on_folder(prefix, list)?;
-        // The empty object that consoles make for a folder is listed under the folder's name, without its '/'.
+        let (mut objects, strays): (Vec<ObjectMeta>, _) = self.on_folder(prefix, list)?;
+        // Callers cut the prefix off each name, whatever the server has sent.
         let folder = format!("{}{prefix}", self.prefix);
         objects.retain(|object| object.location.as_ref().starts_with(&folder));
-        Ok(objects)
+        Ok((objects, strays))
     }
 
     fn delete_all(&self, prefix: &str, objects: &[ObjectMeta]) -> Result<()> {
@@ -122,7 +135,7 @@ impl Store for RemoteStore {
     fn update(&self, key: &str) -> Result<Box<dyn Update + '_>> {
         self.require_writable()?;
         let address = Address::new(&self.bucket, &self.prefix, key)?;
-        let guard = self.bucket.locks.lock(address.path.as_ref());
+        let guard = self.bucket.locks.lock_unless_cancelled(address.path.as_ref())?;
         Ok(Box::new(RemoteUpdate::new(self, address, guard)))
     }
 
@@ -145,10 +158,15 @@ impl Store for RemoteStore {
     fn delete_prefix(&self, prefix: &str) -> Result<()> {
         self.require_writable()?;
         // The last key goes last, so that it can mark a deletion that is under way.
-        let objects = self.objects(prefix)?;
+        let (objects, strays) = self.objects_and_strays(prefix)?;
         let (rest, last) = objects.split_at(objects.len().saturating_sub(1));
         self.delete_all(prefix, rest)?;
-        self.delete_all(prefix, last)
+        self.delete_all(prefix, last)?;
+        // After the keys, since some servers take a folder's marker for the folder.
+        self.on_folder(prefix, async |client, _| {
+            let deletes = stream::iter(&strays).map(|url| client.delete_stray(url));
+            deletes.buffer_unordered(self.bucket.settings.requests).try_collect().await
+        })
     }
 
     fn sweep(&self, prefix: &str) -> Result<u64> {

@@ -10,10 +10,14 @@ use object_store::{GetRange, GetResult};
 use super::bucket::Address;
 use super::budget::Share;
 use super::fetch::Part;
+use super::settings::Service;
 use crate::error::reserve;
 use crate::object::Identity;
 use crate::object::{Stamp, check_range};
 use crate::{Hint, Object, Result, Version};
+
+/// Up to this size, an object that came in place of a range is cheaper to take than to ask for again.
+const CHEAP_BYTES: u64 = 1 << 20;
 
 pub(super) struct RemoteObject {
     address: Address,
@@ -49,11 +53,10 @@ impl RemoteObject {
                 Ok(Some(Self::new(address, true, Arc::clone(identity), false)))
             }
             Some(Hint::Whole) => Self::open_whole(&address),
-            Some(Hint::Head(_) | Hint::Tail(_)) if bucket.ignores_ranges.load(Relaxed) => {
-                Self::open_whole(&address)
-            }
             Some(Hint::Head(length @ 1..)) => Self::open_range(&address, GetRange::Bounded(0..length)),
-            Some(Hint::Tail(length @ 1..)) if !bucket.lacks_suffix_ranges.load(Relaxed) => {
+            Some(Hint::Tail(length @ 1..))
+                if bucket.settings.service != Service::Azure && bucket.suffix_ranges.is_worth_trying() =>
+            {
                 Self::open_range(&address, GetRange::Suffix(length))
             }
             _ => Self::open_headers(&address),
@@ -75,19 +78,32 @@ impl RemoteObject {
     }
 
     fn open_range(address: &Address, range: GetRange) -> Result<Option<Self>> {
+        let suffix_ranges = &address.bucket.suffix_ranges;
+        let is_refused_suffix = |size: u64| matches!(range, GetRange::Suffix(length) if size > length);
         match address.request(Part::Range(range.clone()), None) {
             Ok(response) => {
                 let object = Self::answered(address, &response);
-                object.hold(response, None)?;
+                if range.as_range(object.size()).is_ok_and(|wanted| wanted == response.range) {
+                    if matches!(range, GetRange::Suffix(_)) {
+                        suffix_ranges.served();
+                    }
+                    object.hold(response, None)?;
+                } else if object.size() <= CHEAP_BYTES {
+                    object.hold(response, None)?;
+                } else if is_refused_suffix(object.size()) {
+                    // It may serve other ranges, as Azure does, so the body is dropped.
+                    suffix_ranges.refused();
+                } else if let Some(share) = Share::take(object.size()) {
+                    object.hold(response, Some(share))?;
+                }
                 Ok(Some(object))
             }
             Err(failure) if failure.is_absent() => Ok(None),
             // The object is shorter than the range, or the server cannot do this kind of range.
-            Err(failure) if matches!(failure.status(), 200 | 206 | 400 | 416 | 501) => {
+            Err(failure) if matches!(failure.status(), 206 | 400 | 416 | 501) => {
                 let object = Self::open_headers(address)?;
-                if matches!((range, &object), (GetRange::Suffix(length), Some(object)) if object.size() > length)
-                {
-                    address.bucket.lacks_suffix_ranges.store(true, Relaxed);
+                if object.as_ref().is_some_and(|object| is_refused_suffix(object.size())) {
+                    suffix_ranges.refused();
                 }
                 Ok(object)
             }

@@ -1,29 +1,21 @@
 //! Storage options and environment variables, checked and brought to `object_store`'s names.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine;
-use http::header::AUTHORIZATION;
+use http::header::{ACCEPT_ENCODING, AUTHORIZATION};
 use http::{HeaderMap, HeaderName, HeaderValue};
-use object_store::ClientConfigKey;
-use object_store::aws::AmazonS3ConfigKey;
-use object_store::azure::AzureConfigKey;
-use object_store::gcp::GoogleConfigKey;
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use super::transport::Patience;
+use super::connection_string::{self, Cloud};
+pub(super) use super::service::Service;
+use super::transport::{Decoding, Patience};
 use crate::{Error, Result, Traits, redact};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Service {
-    S3,
-    Google,
-    Azure,
-    Http,
-}
 
 /// Everything needed to reach one bucket. It has no `Debug`, as it holds secrets.
 pub(super) struct Settings {
@@ -37,7 +29,12 @@ pub(super) struct Settings {
     pub(super) requests: usize,
     pub(super) single_writer: bool,
     pub(super) secrets: Vec<String>,
-    anonymous: bool,
+    pub(super) anonymous: bool,
+    pub(super) decoding: Decoding,
+    /// Certificates to trust besides the system's.
+    pub(super) ca_bundle: Option<PathBuf>,
+    /// Gives the endpoint, if a connection string was given and no endpoint.
+    azure_cloud: Option<Cloud>,
 }
 
 /// Parts of the names of the options that say who the caller is. Their values are secret.
@@ -52,70 +49,6 @@ const CREDENTIALS: [&str; 8] = [
     "token",
 ];
 
-/// Ends of the names of the library's options that are not offered: the URL and the endpoint alone say where
-/// the bucket is, and time-outs and conditions are this crate's.
-const WITHHELD: [&str; 7] = [
-    "bucket",
-    "container_name",
-    "use_emulator",
-    "use_fabric_endpoint",
-    "read_timeout",
-    "conditional_put",
-    "bulk_delete",
-];
-
-impl Service {
-    pub(super) fn from_scheme(scheme: &str) -> Option<Self> {
-        match &*scheme.to_ascii_lowercase() {
-            "s3" | "s3a" => Some(Self::S3),
-            "gs" | "gcs" => Some(Self::Google),
-            "az" | "azure" | "abfs" => Some(Self::Azure),
-            "http" | "https" => Some(Self::Http),
-            _ => None,
-        }
-    }
-
-    /// The library's name for an option, which may be spelt as in fsspec.
-    fn library_name(self, name: &str) -> Option<String> {
-        fn spelt<K: FromStr + AsRef<str>>(name: &str) -> Option<String> {
-            name.parse::<K>().ok().map(|key| key.as_ref().to_owned())
-        }
-        let name = match (self, name) {
-            (Self::S3, "key" | "username") => "access_key_id",
-            (Self::S3, "secret" | "password") => "secret_access_key",
-            (Self::S3, "region_name") => "region",
-            (Self::S3, "requester_pays") => "request_payer",
-            (Self::Google, "endpoint_url" | "endpoint") => "base_url",
-            (Self::Azure, "endpoint_url") => "endpoint",
-            _ => name,
-        };
-        let name = match self {
-            Self::S3 => spelt::<AmazonS3ConfigKey>(name),
-            Self::Google => spelt::<GoogleConfigKey>(name),
-            Self::Azure => spelt::<AzureConfigKey>(name),
-            Self::Http => spelt::<ClientConfigKey>(name),
-        }?;
-        (name != "timeout" && !WITHHELD.iter().any(|end| name.ends_with(end))).then_some(name)
-    }
-
-    fn variable_prefix(self) -> Option<&'static str> {
-        match self {
-            Self::S3 => Some("AWS_"),
-            Self::Google => Some("GOOGLE_"),
-            Self::Azure => Some("AZURE_"),
-            Self::Http => None,
-        }
-    }
-
-    pub(super) fn endpoint_name(self) -> &'static str {
-        match self {
-            Self::S3 => "aws_endpoint",
-            Self::Google => "google_base_url",
-            Self::Azure | Self::Http => "azure_storage_endpoint",
-        }
-    }
-}
-
 impl Settings {
     /// Options win over the environment; credentials among them hide all of the environment's.
     pub(super) fn new(
@@ -124,16 +57,23 @@ impl Settings {
         options: &[(String, String)],
         environment: impl Iterator<Item = (String, String)>,
     ) -> Result<Self> {
+        let mut settings = Self::empty(service, bucket);
+        options.iter().try_for_each(|(name, value)| settings.set(name, value))?;
         let mut inherited = Self::empty(service, bucket);
         let ours = environment.filter(|(name, value)| {
             !value.is_empty() && service.variable_prefix().is_some_and(|prefix| name.starts_with(prefix))
         });
         // In order of name, so that AWS_ENDPOINT_URL_S3 follows and overrides AWS_ENDPOINT_URL.
         for (name, value) in ours.collect::<BTreeMap<_, _>>() {
-            inherited.set_library(&name.to_ascii_lowercase(), &value);
+            match &*name {
+                "AWS_CA_BUNDLE" => inherited.ca_bundle = Some(value.into()),
+                // Its endpoint is that of another account than the one in the options' own string.
+                "AZURE_STORAGE_CONNECTION_STRING" if settings.azure_cloud.is_some() => {}
+                _ => _ = inherited.set_library(&name.to_ascii_lowercase(), &value),
+            }
         }
-        let mut settings = Self::empty(service, bucket);
-        options.iter().try_for_each(|(name, value)| settings.set(name, value))?;
+        settings.ca_bundle = settings.ca_bundle.or(inherited.ca_bundle);
+        settings.azure_cloud = settings.azure_cloud.or(inherited.azure_cloud);
         let has_credentials = settings.anonymous || settings.library.keys().any(|name| is_credential(name));
         inherited.library.retain(|name, _| !(has_credentials && is_credential(name)));
         inherited.library.append(&mut settings.library);
@@ -153,6 +93,12 @@ impl Settings {
             single_writer: false,
             secrets: Vec::new(),
             anonymous: false,
+            decoding: match service {
+                Service::Http => Decoding::LikeDocuments(Arc::default()),
+                _ => Decoding::Never,
+            },
+            ca_bundle: None,
+            azure_cloud: None,
         }
     }
 
@@ -172,6 +118,10 @@ impl Settings {
         match (self.service, name) {
             (_, "anon") => self.anonymous = flag()?,
             (_, "single_writer") => self.single_writer = flag()?,
+            (_, "ca_bundle") => self.ca_bundle = Some(value.into()),
+            (Service::Http, "decompress") => {
+                self.decoding = if flag()? { Decoding::Always } else { Decoding::Never };
+            }
             (_, "retries") => self.patience.retries = number(0, 100)?,
             (_, "requests") => self.requests = number(1, 1024)? as usize,
             (_, "timeout") => {
@@ -210,14 +160,23 @@ impl Settings {
     }
 
     fn set_connection_string(&mut self, text: &str) {
-        for (field, value) in text.split(';').filter_map(|pair| pair.trim().split_once('=')) {
-            match field {
-                "AccountName" => self.set_library("account_name", value),
-                "AccountKey" => self.set_library("account_key", value),
-                "BlobEndpoint" => self.set_library("endpoint", value),
-                "SharedAccessSignature" => self.set_library("sas_token", value),
-                _ => false,
-            };
+        let (options, cloud) = connection_string::parse(text);
+        self.azure_cloud = Some(cloud);
+        for (name, value) in options {
+            self.set_library(name, &value);
+        }
+    }
+
+    /// Works out the endpoint from the account, or the account from the endpoint.
+    fn complete_azure(&mut self) {
+        let endpoint = self.get(self.service.endpoint_name());
+        let (name, value) = match (self.get("azure_storage_account_name"), endpoint, &self.azure_cloud) {
+            (Some(account), None, Some(cloud)) => ("endpoint", Some(cloud.endpoint(account))),
+            (None, Some(endpoint), _) => ("account_name", connection_string::account_of(endpoint)),
+            _ => return,
+        };
+        if let Some(value) = value {
+            self.set_library(name, &value);
         }
     }
 
@@ -229,6 +188,9 @@ impl Settings {
 
     /// Checks the values, on which the library would panic, and fills in what follows from them.
     fn complete(&mut self) -> Result<()> {
+        if self.service == Service::Azure {
+            self.complete_azure();
+        }
         for (name, value) in &self.library {
             let is_document = name.ends_with("service_account_key") || name.ends_with("certificate");
             let is_in_header = name.ends_with("token") || name.ends_with("access_key_id");
@@ -249,6 +211,8 @@ impl Settings {
         }
         if self.service == Service::Http {
             self.move_password_to_header()?;
+            // Without it a server may choose any encoding, and ranges would count encoded bytes.
+            self.headers.entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static("identity"));
         } else if !is_name(&self.bucket) || !self.get("azure_storage_account_name").is_none_or(is_name) {
             return Err(Error::Invalid(
                 "the name of a bucket or account is letters, digits, '.', '-' and '_'".into(),
@@ -264,7 +228,8 @@ impl Settings {
         let skips = |(name, value): (&String, &String)| {
             name.ends_with("skip_signature") && parse_flag(value) == Some(true)
         };
-        if self.anonymous || self.library.iter().any(skips) {
+        self.anonymous |= self.library.iter().any(skips);
+        if self.anonymous {
             self.drop_credentials();
         }
         Ok(())
@@ -310,10 +275,10 @@ fn is_name(text: &str) -> bool {
     text.len() <= 255 && text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.bytes().all(is_plain)
 }
 
-fn parse_flag(text: &str) -> Option<bool> {
+pub(super) fn parse_flag(text: &str) -> Option<bool> {
     match &*text.to_ascii_lowercase() {
-        "true" | "1" | "yes" => Some(true),
-        "false" | "0" | "no" => Some(false),
+        "true" | "1" | "yes" | "y" | "on" => Some(true),
+        "false" | "0" | "no" | "n" | "off" => Some(false),
         _ => None,
     }
 }
@@ -385,5 +350,35 @@ mod tests {
         let settings = settings(Service::Azure, &[], &[("AZURE_STORAGE_CONNECTION_STRING", text)]);
         assert_eq!(settings.get("azure_storage_account_key"), Some("a2V5=="));
         assert_eq!(settings.get("azure_storage_endpoint"), Some("http://127.0.0.1:1/me"));
+    }
+
+    #[test]
+    fn a_connection_string_gives_the_account_and_the_endpoint_in_each_of_its_forms() {
+        let inherited =
+            [("AZURE_STORAGE_CONNECTION_STRING", "AccountName=x;BlobEndpoint=http://127.0.0.1:1/x")];
+        for (text, account, endpoint) in [
+            ("AccountName=me;AccountKey=a2V5", "me", "https://me.blob.core.windows.net"),
+            (
+                "accountname=me;\n accountkey=a2V5;\n endpointsuffix=cloud.test",
+                "me",
+                "https://me.blob.cloud.test",
+            ),
+            (
+                "\"DefaultEndpointsProtocol=http;AccountName=me;EndpointSuffix=a.test\"",
+                "me",
+                "http://me.blob.a.test",
+            ),
+            (
+                "BlobEndpoint=https://me.blob.a.test/;SharedAccessSignature=sig=1",
+                "me",
+                "https://me.blob.a.test",
+            ),
+            ("BlobEndpoint=https://own.test;AccountName=me;EndpointSuffix=a.test", "me", "https://own.test"),
+            ("UseDevelopmentStorage=true", "devstoreaccount1", "http://127.0.0.1:10000/devstoreaccount1"),
+        ] {
+            let settings = settings(Service::Azure, &[("connection_string", text)], &inherited);
+            assert_eq!(settings.get("azure_storage_account_name"), Some(account), "{text}");
+            assert_eq!(settings.get("azure_storage_endpoint"), Some(endpoint), "{text}");
+        }
     }
 }

@@ -6,6 +6,8 @@ mod mock;
 mod process;
 #[cfg(feature = "remote")]
 mod remote;
+#[cfg(feature = "remote")]
+mod servers;
 mod shard;
 mod suite;
 mod support;

@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
+use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 
@@ -14,6 +15,8 @@ const DATE: &str = "Wed, 01 Jan 2020 00:00:00 GMT";
 pub(crate) enum Fault {
     /// Answers with this status and error code, and does nothing.
     Refuse(u16, &'static str),
+    /// Gives this answer, and does nothing.
+    Answer(Response),
     /// Closes the connection halfway through the body.
     Cut,
     /// Does what was asked, then this, and closes the connection without an answer.
@@ -30,6 +33,10 @@ pub(crate) struct State {
     pub(crate) ignores_ranges: bool,
     pub(crate) lacks_suffix_ranges: bool,
     pub(crate) lacks_tags: bool,
+    /// Header lines to send with each object.
+    pub(crate) more_headers: &'static str,
+    /// The bytes in a second that all requests' bodies share.
+    pub(crate) uplink: Option<usize>,
     pub(crate) region: Option<&'static str>,
     pub(crate) requests: Vec<Request>,
     pub(crate) objects: BTreeMap<String, Stored>,
@@ -58,13 +65,17 @@ type Response = (u16, String, Vec<u8>);
 pub(crate) struct Server {
     pub(crate) url: String,
     state: Arc<Mutex<State>>,
+    link: Arc<Mutex<()>>,
 }
 
 impl Server {
     pub(crate) fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let server =
-            Self { url: format!("http://{}", listener.local_addr().unwrap()), state: Arc::default() };
+        let server = Self {
+            url: format!("http://{}", listener.local_addr().unwrap()),
+            state: Arc::default(),
+            link: Arc::default(),
+        };
         let accepting = server.clone();
         thread::spawn(move || {
             for stream in listener.incoming().flatten() {
@@ -90,12 +101,18 @@ impl Server {
 
     fn serve(&self, reader: &mut BufReader<&TcpStream>) -> Option<()> {
         let (request, body) = read_request(reader)?;
+        let uplink = self.state().uplink;
+        if let Some(speed) = uplink.filter(|_| !body.is_empty()) {
+            let _link = self.link.lock().unwrap();
+            thread::sleep(Duration::from_secs_f64(body.len() as f64 / speed as f64));
+        }
         let mut state = self.state();
         state.requests.push(request.clone());
         let fault =
             state.faults.pop_front_if(|(method, _)| *method == request.method).map(|(_, fault)| fault);
         let (status, headers, body) = match fault {
             Some(Fault::Refuse(status, code)) => error(status, code, &request),
+            Some(Fault::Answer(ref response)) => response.clone(),
             _ => state.answer(&request, body),
         };
         drop(state);
@@ -143,6 +160,12 @@ fn xml(root: &str, content: &str) -> Response {
 }
 
 impl State {
+    /// Makes an empty object, under any name.
+    pub(crate) fn plant(&mut self, name: &str) {
+        self.objects
+            .insert(name.to_owned(), Stored { bytes: vec![], generation: 1, metadata: String::new() });
+    }
+
     fn answer(&mut self, request: &Request, body: Vec<u8>) -> Response {
         if let Some(region) = self.region.filter(|region| !request.headers["authorization"].contains(region))
         {
@@ -200,7 +223,8 @@ impl State {
     fn get(&self, request: &Request) -> Response {
         let Stored { bytes, generation, metadata } = &self.objects[&request.key];
         let tag = if self.lacks_tags { String::new() } else { format!("ETag: \"{generation}\"\r\n") };
-        let headers = format!("{tag}Last-Modified: {DATE}\r\nx-goog-generation: {generation}\r\n{metadata}");
+        let headers = format!("{tag}Last-Modified: {DATE}\r\nx-goog-generation: {generation}\r\n{metadata}")
+            + self.more_headers;
         let Some(range) = request.headers.get("range").filter(|_| !self.ignores_ranges) else {
             return (200, headers, bytes.clone());
         };
@@ -228,9 +252,10 @@ impl State {
                 escape(&format!("{prefix}{folder}"))
             )),
             _ => Some(format!(
-                "<Contents><Key>{}</Key><Size>{}</Size><LastModified>2020-01-01T00:00:00Z</LastModified></Contents>",
+                "<Contents><Key>{}</Key><Size>{}</Size><ETag>\"{}\"</ETag><LastModified>2020-01-01T00:00:00Z</LastModified></Contents>",
                 escape(key),
-                object.bytes.len()
+                object.bytes.len(),
+                object.generation
             )),
         };
         let mut items: Vec<String> = self.objects.iter().filter_map(item).collect();

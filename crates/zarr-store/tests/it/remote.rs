@@ -11,9 +11,9 @@ use crate::mock::{Fault, Server};
 use crate::suite::{Pair, check_sample, modify, sample, suite};
 use crate::support::{GRID, chunk, get, open_shard, pattern, read_chunk, shard_bytes};
 
-const KEYS: [(&str, &str); 2] = [("key", "zshard-test-key"), ("secret", "zshard-test-secret")];
+pub(crate) const KEYS: [(&str, &str); 2] = [("key", "zshard-test-key"), ("secret", "zshard-test-secret")];
 
-fn open(url: &str, options: &[&[(&str, &str)]]) -> Result<Arc<dyn Store>> {
+pub(crate) fn open(url: &str, options: &[&[(&str, &str)]]) -> Result<Arc<dyn Store>> {
     zarr_store::open(
         url,
         &options.concat().into_iter().map(|(k, v)| (k.into(), v.into())).collect::<Vec<_>>(),
@@ -29,7 +29,7 @@ fn real(variable: &str, scheme: &str, credentials: &[(&str, &str)]) -> Option<(P
     pair(scheme, &std::env::var(variable).ok()?, credentials)
 }
 
-const AZURE_KEYS: [(&str, &str); 2] =
+pub(crate) const AZURE_KEYS: [(&str, &str); 2] =
     [("account_name", "zshard"), ("account_key", "enNoYXJkLXRlc3Qtc2VjcmV0")];
 
 suite!(mock_s3, pair("s3", &Server::start().url, &KEYS));
@@ -37,12 +37,12 @@ suite!(mock_google, pair("gs", &Server::start().url, &[("token", "zshard-test-se
 suite!(real_s3, real("ZSHARD_TEST_S3", "s3", &KEYS));
 suite!(real_azure, real("ZSHARD_TEST_AZURE", "az", &AZURE_KEYS));
 
-fn s3(server: &Server, options: &[(&str, &str)]) -> Arc<dyn Store> {
+pub(crate) fn s3(server: &Server, options: &[(&str, &str)]) -> Arc<dyn Store> {
     open("s3://bucket", &[&[("endpoint_url", &server.url)], &KEYS, options]).unwrap()
 }
 
 /// A server that holds the sample, and a store on it that has already tried out its conditions.
-fn filled() -> (Server, Arc<dyn Store>) {
+pub(crate) fn filled() -> (Server, Arc<dyn Store>) {
     let server = Server::start();
     let store = s3(&server, &[("retries", "2")]);
     for (key, value) in sample() {
@@ -53,7 +53,7 @@ fn filled() -> (Server, Arc<dyn Store>) {
     (server, store)
 }
 
-fn kind<T>(result: Result<T>) -> ErrorKind {
+pub(crate) fn kind<T>(result: Result<T>) -> ErrorKind {
     match result.err() {
         Some(Error::Io { source, .. }) => source.kind(),
         other => panic!("not an I/O error: {other:?}"),
