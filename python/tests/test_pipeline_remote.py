@@ -1,12 +1,13 @@
 """Which of zarr-python's stores become the engine's own, against servers on loopback."""
 
+import gzip
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import obstore.store
 import pytest
 import zarr
-from remote_servers import BUCKET, KEY, SECRET, serve_folder, serve_s3
+from remote_servers import BUCKET, KEY, SECRET, Forwarder, Proxy, RangedFiles, Server, serve_folder, use_tls
 from support import assert_same, numbered
 from zarr.storage import FsspecStore, ObjectStore
 
@@ -14,10 +15,14 @@ VALUES = numbered((4, 8))
 LAYOUT = {"chunks": (1, 2), "shards": (4, 8)}
 
 
-@pytest.fixture(scope="module")
-def endpoint():
-    with serve_s3() as endpoint:
-        yield endpoint
+@pytest.fixture(autouse=True)
+def aws_config(tmp_path, monkeypatch):
+    """An absent file in place of ~/.aws/config."""
+    for name in ("AWS_PROFILE", "AWS_REGION", "AWS_DEFAULT_REGION", "AWS_CA_BUNDLE", "REQUESTS_CA_BUNDLE"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "credentials"))
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
+    return tmp_path / "config"
 
 
 @pytest.fixture
@@ -101,3 +106,70 @@ def test_http_is_reached_directly(tmp_path, chunk_calls, ranges):
     with serve_folder(tmp_path, ranges) as server:
         assert_same(zarr.open_array(f"{server.url}/a", mode="r")[2, 3:], VALUES[2, 3:])
     assert not chunk_calls
+
+
+@pytest.mark.parametrize("source", ["AWS_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "profile"])
+def test_the_certificates_that_boto_trusts_are_trusted(
+    endpoint, chunk_calls, tmp_path, monkeypatch, aws_config, source
+):
+    # Over TLS boto would send its bodies in chunks, which the proxy does not read.
+    monkeypatch.setenv("AWS_REQUEST_CHECKSUM_CALCULATION", "when_required")
+    certificate = use_tls(proxy := Proxy(endpoint), tmp_path)
+    if source == "profile":
+        aws_config.write_text(f"[default]\nca_bundle = {certificate}\n")
+    else:
+        monkeypatch.setenv(source, str(certificate))
+    with proxy:
+        write_and_check(s3fs_store(proxy.url))
+    assert not chunk_calls
+
+
+@pytest.mark.parametrize("profile", ["default", "profile other"])
+def test_requests_are_signed_for_the_region_of_the_profile(
+    endpoint, chunk_calls, monkeypatch, aws_config, profile
+):
+    aws_config.write_text(f"[{profile}]\nregion = eu-north-1\n")
+    monkeypatch.setenv("AWS_PROFILE", profile.split()[-1])
+    regions = set()
+
+    class Noting(Forwarder):
+        def ask_upstream(self, sent):
+            regions.add(self.headers["Authorization"].split("/")[2])
+            return super().ask_upstream(sent)
+
+    with Proxy(endpoint) as proxy:
+        proxy.RequestHandlerClass = Noting
+        write_and_check(s3fs_store(proxy.url, client_kwargs={"endpoint_url": proxy.url}))
+    assert regions == {"eu-north-1"}
+    assert not chunk_calls
+
+
+def test_a_setting_of_boto_that_moves_the_endpoint_means_the_adapter(endpoint, chunk_calls, aws_config):
+    aws_config.write_text("[default]\nignore_configured_endpoint_urls = true\n")
+    write_and_check(s3fs_store(endpoint))
+    assert chunk_calls
+
+
+@pytest.mark.parametrize("layout", [LAYOUT, {"chunks": (4, 8)}])
+def test_chunks_that_a_web_server_sends_as_gzip_are_read(tmp_path, chunk_calls, layout):
+    zarr.create_array(tmp_path / "a", data=VALUES, **layout)
+    (tmp_path / "a/c/0/0").write_bytes(gzip.compress((tmp_path / "a/c/0/0").read_bytes()))
+
+    class Packed(RangedFiles):
+        def end_headers(self):
+            if "/c/" in self.path:
+                self.send_header("Content-Encoding", "gzip")
+            super().end_headers()
+
+    with Server(lambda *arguments: Packed(*arguments, directory=tmp_path)) as server:
+        assert_same(zarr.open_array(f"{server.url}/a", mode="r")[2, 3:], VALUES[2, 3:])
+    assert not chunk_calls
+
+
+def test_a_proxy_that_fsspec_ignores_is_not_used(tmp_path, chunk_calls, monkeypatch):
+    zarr.create_array(tmp_path / "a", data=VALUES, **LAYOUT)
+    with serve_folder(tmp_path, ranges=True) as server, Proxy(server.url) as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        assert_same(zarr.open_array(f"{server.url}/a", mode="r")[...], VALUES)
+    assert chunk_calls
+    assert not proxy.requests

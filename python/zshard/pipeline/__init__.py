@@ -14,7 +14,7 @@ import zarr
 from zarr.core.array import create_codec_pipeline
 from zarr.core.codec_pipeline import BatchedCodecPipeline
 
-from zshard.pipeline._route import Route, calls
+from zshard.pipeline._dispatch import Dispatcher, calls
 
 __all__ = ["Pipeline", "call_counts"]
 
@@ -33,7 +33,7 @@ class Pipeline(BatchedCodecPipeline):
     """
 
     # None in a pipeline made from codecs alone, as the sharding codec does for the inside of a shard.
-    _route: Route | None = dataclasses.field(default=None, compare=False, repr=False)
+    _dispatcher: Dispatcher | None = dataclasses.field(default=None, compare=False, repr=False)
 
     @classmethod
     def from_array_metadata_and_store(cls, array_metadata: Any, store: Any) -> Self:
@@ -41,11 +41,14 @@ class Pipeline(BatchedCodecPipeline):
         fields = {
             field.name: getattr(plain, field.name) for field in dataclasses.fields(BatchedCodecPipeline)
         }
-        return cls(**fields, _route=Route(array_metadata, zarr.config.get("codec_pipeline.zshard", {})))
+        return cls(
+            **fields, _dispatcher=Dispatcher(array_metadata, zarr.config.get("codec_pipeline.zshard", {}))
+        )
 
     async def read(self, batch_info: Iterable[Any], out: Any, drop_axes: tuple[int, ...] = ()) -> Any:
         batch = list(batch_info)
-        if not (self._route and batch and (found := await self._route.find(batch, drop_axes))):
+        found = self._dispatcher and batch and await self._dispatcher.find(batch, drop_axes)
+        if not found:
             return await super().read(batch, out, drop_axes)
         engine, key = found
         missing = await engine.read(batch, key, out.as_ndarray_like())
@@ -53,7 +56,8 @@ class Pipeline(BatchedCodecPipeline):
 
     async def write(self, batch_info: Iterable[Any], value: Any, drop_axes: tuple[int, ...] = ()) -> None:
         batch = list(batch_info)
-        if not (self._route and batch and (found := await self._route.find(batch, drop_axes, writes=True))):
+        found = self._dispatcher and batch and await self._dispatcher.find_for_write(batch, drop_axes)
+        if not found:
             return await super().write(batch, value, drop_axes)
         engine, key = found
         await engine.write(batch, key, value.as_ndarray_like())

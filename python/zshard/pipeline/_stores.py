@@ -6,7 +6,9 @@ that no optional package is imported.
 
 from __future__ import annotations
 
+import importlib
 import os
+import urllib.request
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -23,6 +25,7 @@ _PLUMBING = {"asynchronous", "loop", "skip_instance_cache", "use_listings_cache"
 # A store that takes other errors to mean "not there" has rules of its own.
 _ABSENT = {FileNotFoundError, IsADirectoryError, NotADirectoryError}
 _S3_OPTIONS = {"anon", "key", "secret", "token", "endpoint_url", "region_name", "requester_pays"}
+_BOTO_ENDPOINT_SWITCHES = ("ignore_configured_endpoint_urls", "use_dualstack_endpoint", "use_fips_endpoint")
 _AZURE_CREDENTIALS = {"account_key", "sas_token", "connection_string"}
 
 
@@ -34,8 +37,8 @@ def own_store(store: Any, extra_options: Mapping[str, Any]) -> tuple[Source, boo
     if isinstance(place, Path):
         return Source.folder(place), True
     url, options = place
-    # The engine would read these as an archive and a query.
-    if ".zip" in url.lower() or "?" in url:
+    # The engine would read it as a query.
+    if "?" in url:
         return None
     pairs = [(name, str(value)) for name, value in {**options, **extra_options}.items()]
     try:
@@ -70,10 +73,12 @@ def _from_fsspec(system: Any, path: str) -> Place | None:
             return Path(system.sync_fs._strip_protocol(path))
         case _ if system.storage_args:
             return None
-        case "fsspec.HTTPFileSystem" if not options:
-            return path, options
-        case "s3fs.S3FileSystem" if options.keys() <= _S3_OPTIONS and _is_plain_s3(options):
-            return f"s3://{path}", options
+        # aiohttp undoes a Content-Encoding, and takes no proxy from the environment.
+        case "fsspec.HTTPFileSystem" if not options and not _is_proxied(path):
+            return path, {"decompress": True}
+        case "s3fs.S3FileSystem" if options.keys() <= _S3_OPTIONS:
+            configured = _from_boto(options)
+            return None if configured is None else (f"s3://{path}", configured | options)
         case "gcsfs.GCSFileSystem" | "gcsfs.ExtendedGcsFileSystem" if _is_plain_gcs(options):
             return f"gs://{path}", {"token": options["token"]}
         case "adlfs.AzureBlobFileSystem" if _is_plain_azure(options):
@@ -81,13 +86,31 @@ def _from_fsspec(system: Any, path: str) -> Place | None:
     return None
 
 
-def _is_plain_s3(options: Mapping[str, Any]) -> bool:
-    """boto also finds credentials and endpoints in profiles, which the engine does not read."""
+def _is_proxied(url: str) -> bool:
+    """Whether the engine might send `url` to a proxy."""
+    return bool(urllib.request.getproxies().keys() & {"all", url.partition(":")[0]})
+
+
+def _from_boto(options: Mapping[str, Any]) -> dict[str, Any] | None:
+    """What boto adds to `options` from ~/.aws and the environment, or None if the engine cannot follow it."""
     variables = os.environ
-    has_identity = options.get("anon") or "key" in options or "AWS_ACCESS_KEY_ID" in variables
+    if not (options.get("anon") or "key" in options or "AWS_ACCESS_KEY_ID" in variables):
+        return None
+    session = importlib.import_module("botocore.session").Session()
+    profile = session.get_scoped_config()
     has_endpoint = "endpoint_url" in options or "AWS_ENDPOINT_URL" in variables
-    profiles = Path(variables.get("AWS_CONFIG_FILE", "~/.aws/config")).expanduser()
-    return bool(has_identity) and (has_endpoint or not profiles.exists())
+    is_elsewhere = (
+        (not has_endpoint and profile.keys() & {"endpoint_url", "services", "s3"})
+        or "virtual" in str(profile.get("s3"))
+        or any(map(session.get_config_variable, _BOTO_ENDPOINT_SWITCHES))
+    )
+    if is_elsewhere:
+        return None
+    found = {
+        "region_name": session.get_config_variable("region"),
+        "ca_bundle": session.get_config_variable("ca_bundle") or variables.get("REQUESTS_CA_BUNDLE"),
+    }
+    return {name: value for name, value in found.items() if value}
 
 
 def _is_plain_gcs(options: Mapping[str, Any]) -> bool:
@@ -106,7 +129,7 @@ def _from_obstore(store: Any) -> Place | None:
     if name == "obstore.LocalStore":
         return Path(store.prefix or "/")
     if name == "obstore.HTTPStore":
-        return store.url, dict(store.client_options or {})
+        return store.url, {"decompress": False, **(store.client_options or {})}
     schemes = {"obstore.S3Store": "s3", "obstore.GCSStore": "gs", "obstore.AzureStore": "az"}
     if name not in schemes or store.credential_provider is not None:
         return None

@@ -14,12 +14,13 @@ from zshard._native import UnsupportedError
 from zshard.pipeline._batch import Batch, DeclinedError, Key, assemble
 from zshard.pipeline._engine import Engine
 from zshard.pipeline._grid import grid_of
+from zshard.pipeline._limit import is_kept_by_engine
 from zshard.pipeline._metadata import document, wants_another_order
 
 calls: collections.Counter[str] = collections.Counter()
 
 
-class Route:
+class Dispatcher:
     """Makes an array's engine on first use, since only a batch tells where the array is."""
 
     def __init__(self, metadata: Any, options: Mapping[str, Any]) -> None:
@@ -30,15 +31,17 @@ class Route:
         self._lacking: str | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Route, (self._metadata, self._options)
+        return Dispatcher, (self._metadata, self._options)
 
-    async def find(
-        self, batch: Batch, drop_axes: tuple[int, ...], *, writes: bool = False
-    ) -> tuple[Engine, Key] | None:
+    async def find_for_write(self, batch: Batch, drop_axes: tuple[int, ...]) -> tuple[Engine, Key] | None:
+        if wants_another_order(self._metadata):
+            calls["subchunk_write_order is not Morton order"] += 1
+            return None
+        return await self.find(batch, drop_axes)
+
+    async def find(self, batch: Batch, drop_axes: tuple[int, ...]) -> tuple[Engine, Key] | None:
         """The engine and what to ask of it, or None to leave the batch to zarr."""
         try:
-            if writes and wants_another_order(self._metadata):
-                raise DeclinedError("subchunk_write_order is not Morton order")
             engine = await self._engine_for(batch)
             key = assemble(batch, engine.grid, drop_axes)
         except DeclinedError as reason:
@@ -55,6 +58,8 @@ class Route:
             raise DeclinedError("the chunks are not in a store")
         if not issubclass(spec.prototype.nd_buffer, cpu.NDBuffer):
             raise DeclinedError("the buffers are not in main memory")
+        if not is_kept_by_engine(self._metadata, spec):
+            raise DeclinedError("a chunk may pass max_decompressed_nbytes")
         engine = self._engine
         if engine is None or not engine.serves(location):
             engine = self._start(location, spec)
