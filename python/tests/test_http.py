@@ -98,3 +98,24 @@ def test_archives_are_read_from_a_file_and_by_range(tmp_path, method):
         proxy.take()
         assert_same(a[8:16, :8, :8], VOLUME[8:16, :8, :8])
         assert len(proxy.take()) == (method == zipfile.ZIP_STORED)
+
+
+@pytest.mark.parametrize("name", ["a.ozx", "bare"])
+def test_an_archive_opens_under_any_name(tmp_path, name):
+    with zarr.storage.ZipStore(tmp_path / name, mode="w") as store:
+        zarr.create_array(store, name="inner", data=VOLUME[0])
+    with serve_folder(tmp_path, ranges=True) as server:
+        for location in (tmp_path / name, f"{server.url}/{name}"):
+            inner = zshard.open(location)["inner"]
+            assert_same(inner[...], VOLUME[0])
+            assert_same(pickle.loads(pickle.dumps(inner))[...], VOLUME[0])
+        with pytest.raises(FileNotFoundError):
+            zshard.open(f"{server.url}/{name}/absent")
+
+
+@pytest.mark.parametrize("url", ["simplecache::s3://bucket/a", "s3:/bucket/a", " https://127.0.0.1/a"])
+def test_a_chained_or_mistyped_url_makes_no_folder(tmp_path, monkeypatch, url):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ValueError, match="URL"):
+        zshard.create(url, data=[1])
+    assert not list(tmp_path.iterdir())

@@ -39,7 +39,9 @@ pub use cache::IndexCache;
 pub use error::{Error, Result};
 pub use file::FileStore;
 #[doc(hidden)]
-pub use locate::{local_path, open_folder_of};
+pub use file::flush;
+#[doc(hidden)]
+pub use locate::{find_archive, is_in_archive, local_path, open_folder, open_folder_of};
 pub use locate::{open, redact};
 pub use locks::{KeyGuard, KeyLocks};
 pub use memory::MemoryStore;

@@ -1,4 +1,4 @@
-//! From a path or URL to a store.
+//! From a path or URL to a store. What is an archive, and what is a mistyped URL, is decided here alone.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
@@ -7,7 +7,12 @@ use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
 
-use crate::{Error, FileStore, Result, Store};
+use crate::{Error, FileStore, Hint, Result, Store};
+
+const BUCKET_SCHEMES: [&str; 8] = ["s3", "s3a", "gs", "gcs", "az", "azure", "abfs", "abfss"];
+/// What fsspec chains in front of a path with `::`.
+const LAYERS: [&str; 8] =
+    ["simplecache", "filecache", "blockcache", "cached", "zip", "tar", "dir", "reference"];
 
 /// Opens the store at `location`. It need not exist yet.
 ///
@@ -15,20 +20,79 @@ use crate::{Error, FileStore, Result, Store};
 /// |---|---|
 /// | A path, or `file:///path` | |
 /// | `s3://`, `gs://` or `az://`, then `bucket/path`; `http://` or `https://` | `remote` |
-/// | Any of those ending in `.zip`, or in `.zip/folder` | `zip` |
+/// | Any of those ending in `.zip`, or in `.zip/folder`; on disk, a zip archive of any name | `zip` |
 ///
 /// `options` holds credentials, endpoints and limits for remote stores. An unknown one is an error.
 pub fn open(location: &str, options: &[(String, String)]) -> Result<Arc<dyn Store>> {
     let place = Place::parse(location)?;
-    let ends = place.path.match_indices('/').map(|(slash, _)| slash).chain([place.path.len()]);
-    let is_archive = |&end: &usize| {
-        let path = &place.path[..end];
-        path.to_ascii_lowercase().ends_with(".zip") && !place.local(path).is_some_and(|path| path.is_dir())
-    };
-    match ends.into_iter().find(is_archive) {
+    match place.archive_end() {
         Some(end) => place.open_archive(end, options),
         None => place.open_folder(place.path, options),
     }
+}
+
+/// As [`open`], where `location` is known to be a folder, whatever its name.
+pub fn open_folder(location: &str, options: &[(String, String)]) -> Result<Arc<dyn Store>> {
+    let place = Place::parse(location)?;
+    place.open_folder(place.path, options)
+}
+
+/// Whether [`open`] takes `location` for an archive, or a folder in one.
+pub fn is_in_archive(location: &str) -> bool {
+    Place::parse(location).is_ok_and(|place| place.archive_end().is_some())
+}
+
+/// Opens a remote `location` as an archive of another name, or a folder in one, if there is such an archive.
+///
+/// That takes a request for each name in the path. So [`open`] does not try it, and it is for a location where no
+/// folder was found.
+pub fn find_archive(location: &str, options: &[(String, String)]) -> Result<Option<Arc<dyn Store>>> {
+    let place = Place::parse(location)?;
+    if place.local(place.path).is_some() || place.archive_end().is_some() {
+        return Ok(None);
+    }
+    for end in place.name_ends().rev() {
+        let (store, key) = place.open_folder_of(&place.path[..end], options)?;
+        match begins_like_zip(&*store, &key) {
+            Ok(true) => return place.open_archive(end, options).map(Some),
+            Err(Error::Cancelled) => return Err(Error::Cancelled),
+            // A server may refuse a folder's own name in any way.
+            _ => {}
+        }
+    }
+    Ok(None)
+}
+
+/// Whether `key` starts with an archive's first entry, or is an empty archive.
+fn begins_like_zip(store: &dyn Store, key: &str) -> Result<bool> {
+    let mut start = [0; 4];
+    if let Some(object) = store.open_with(key, Hint::Head(4))?.filter(|object| object.size() >= 4) {
+        object.read(0, &mut start)?;
+    }
+    Ok(matches!(&start, b"PK\x03\x04" | b"PK\x05\x06"))
+}
+
+/// Refuses what was meant as a URL, since a write would quietly make a folder of that name.
+fn check_plain_path(path: &str) -> Result<()> {
+    let text = path.trim_start_matches(|c: char| c.is_whitespace() || "\"'<\u{feff}".contains(c));
+    let (word, rest) = text.split_at(text.find([':', '/', '\\']).unwrap_or(text.len()));
+    let word = word.to_ascii_lowercase();
+    let is_remote = BUCKET_SCHEMES.contains(&&*word) || matches!(&*word, "http" | "https");
+    let cause = if rest.starts_with("::") && (LAYERS.contains(&&*word) || rest.contains(":/")) {
+        "is a chain of URLs, which only fsspec opens: give the last one alone"
+    } else if rest.starts_with("://")
+        || (is_remote && (rest.starts_with(':') || rest.starts_with("//")))
+        || (word == "file" && rest.starts_with(":/"))
+    {
+        "looks like a mistyped URL, which must begin exactly as s3://, https:// or file:/// do"
+    } else {
+        return Ok(());
+    };
+    // The rest may hold a password.
+    let start = &path[..path.len() - rest.trim_start_matches([':', '/', '\\']).len()];
+    Err(Error::Invalid(format!(
+        "the location that starts with {start:?} {cause}. For a folder, put ./ in front"
+    )))
 }
 
 /// `location` without a URL's user, password and query, which may be secret.
@@ -77,6 +141,7 @@ struct Place<'a> {
 impl<'a> Place<'a> {
     fn parse(location: &'a str) -> Result<Self> {
         let Some((scheme, rest)) = split_scheme(location) else {
+            check_plain_path(location)?;
             return Ok(Self { scheme: String::new(), host: "", path: location, query: "" });
         };
         let scheme = scheme.to_ascii_lowercase();
@@ -86,6 +151,31 @@ impl<'a> Place<'a> {
             return Err(Error::Invalid(format!("{:?} must start with file:///", redact(location))));
         }
         Ok(Self { scheme, host, path, query })
+    }
+
+    /// Where each name in the path ends.
+    fn name_ends(&self) -> impl DoubleEndedIterator<Item = usize> {
+        let ends = self.path.match_indices('/').map(|(slash, _)| slash).chain([self.path.len()]);
+        ends.filter(|&end| end > 0 && !self.path[..end].ends_with('/'))
+    }
+
+    /// Where the path of an archive ends. A file on disk is known by its content too, which costs no request.
+    fn archive_end(&self) -> Option<usize> {
+        if self.local(self.path).is_some_and(|path| path.is_dir()) {
+            return None;
+        }
+        self.name_ends().find(|&end| {
+            let path = &self.path[..end];
+            let is_named_so = path.to_ascii_lowercase().ends_with(".zip");
+            match self.local(path).map(|path| path.metadata()) {
+                Some(Ok(status)) if status.is_dir() => false,
+                Some(Ok(_)) if !is_named_so => self
+                    .open_folder_of(path, &[])
+                    .and_then(|(store, key)| begins_like_zip(&*store, &key))
+                    .unwrap_or(false),
+                _ => is_named_so,
+            }
+        })
     }
 
     /// A piece of the path as a name. Bucket URLs are not escaped, as in fsspec and the clouds' own tools.

@@ -51,7 +51,7 @@ impl Store for MemoryStore {
             self.set(&name, value);
             Ok(())
         });
-        Ok(Box::new(update.holding(self.locks.lock(key))))
+        Ok(Box::new(update.holding(self.locks.lock_unless_cancelled(key)?)))
     }
 
     fn list(&self, prefix: &str) -> Result<Vec<String>> {

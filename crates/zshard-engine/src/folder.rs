@@ -31,6 +31,17 @@ impl Folder {
         Ok(Self { store, prefix, location, options: Arc::new(options.clone()), indexes, monitor: None })
     }
 
+    /// Runs `open` here. If that finds no node, a URL may name a zip archive that does not end in `.zip`.
+    pub fn or_archive<T>(self, open: impl Fn(Self) -> Result<T>) -> Result<T> {
+        match open(self.clone()) {
+            Err(absent @ Error::NotFound { .. }) => {
+                let store = self.location.find_archive(&self.options.storage_options.0)?.ok_or(absent)?;
+                open(Self { store, ..self })
+            }
+            result => result,
+        }
+    }
+
     /// The same folder, for a call that `monitor` may cancel.
     pub fn monitored(&self, monitor: Option<&Monitor>) -> Self {
         Self { monitor: monitor.cloned(), ..self.clone() }
@@ -91,7 +102,8 @@ impl Folder {
     pub fn not_found(&self) -> Error {
         let (location, mut hint) = (self.location.to_string(), None);
         // Zipping a folder puts the folder itself in the archive.
-        if location.to_ascii_lowercase().ends_with(".zip")
+        if self.prefix.is_empty()
+            && self.location.is_in_archive()
             && let Ok(names) = self.store.list_dir(&self.prefix)
             && let Some(folder) = names.iter().find(|name| name.ends_with('/') && *name != "__MACOSX/")
         {

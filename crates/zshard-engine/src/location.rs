@@ -58,9 +58,14 @@ impl Location {
     /// bucket nothing escapes a `?`.
     pub(crate) fn can_spell(&self, path: &str) -> bool {
         let Repr::Text(text) = &self.0 else { return true };
-        let is_archive = |path: &str| path.split('/').any(|name| name.to_ascii_lowercase().ends_with(".zip"));
         scheme(text).is_none_or(|scheme| scheme.eq_ignore_ascii_case("file"))
-            || ((is_escaped(text) || !path.contains('?')) && !is_archive(path))
+            || ((is_escaped(text) || !path.contains('?'))
+                && (self.is_in_archive() || !self.join(path).is_in_archive()))
+    }
+
+    /// Whether it is an archive, or a folder in one.
+    pub(crate) fn is_in_archive(&self) -> bool {
+        matches!(&self.0, Repr::Text(text) if zarr_store::is_in_archive(text))
     }
 
     /// The absolute path or the URL that opens the same node in another process, secrets included.
@@ -88,10 +93,13 @@ impl Location {
     #[doc(hidden)]
     pub fn absolute(&self) -> Self {
         match &self.0 {
-            Repr::Text(text) if scheme(text).is_none() => match std::path::absolute(text) {
-                Ok(path) => path.components().collect::<PathBuf>().into(),
-                Err(_) => self.clone(),
-            },
+            // A mistyped URL stays as it is, to be refused when it is opened.
+            Repr::Text(text) if scheme(text).is_none() && zarr_store::local_path(text).is_some() => {
+                match std::path::absolute(text) {
+                    Ok(path) => path.components().collect::<PathBuf>().into(),
+                    Err(_) => self.clone(),
+                }
+            }
             _ => self.clone(),
         }
     }
@@ -101,6 +109,12 @@ impl Location {
         let Repr::Text(text) = &self.0 else { return None };
         let path = scheme(text).is_none().then(|| std::fs::canonicalize(text))?.ok()?;
         (path != Path::new(text)).then(|| path.into())
+    }
+
+    /// The store inside a remote archive that is not named like one, if that is what this is.
+    pub(crate) fn find_archive(&self, options: &[(String, String)]) -> Result<Option<Arc<dyn Store>>> {
+        let Repr::Text(text) = &self.0 else { return Ok(None) };
+        Ok(zarr_store::find_archive(text, options)?)
     }
 
     /// The store, and the node's prefix in it.

@@ -5,7 +5,7 @@ use zarr_meta::{ArrayMetadata, Document};
 use super::chunks::Chunks;
 use super::npy;
 use zshard_engine::folder::Folder;
-use zshard_engine::{Location, Options, Result, node};
+use zshard_engine::{Error, Location, Options, Result, node};
 
 pub struct Source {
     /// What the user named.
@@ -18,8 +18,17 @@ impl Source {
     pub fn open(location: Location, options: &Options) -> Result<Self> {
         // Other tools leave consolidated metadata out of date.
         let options = options.clone().writable(false).use_consolidated(false).read_missing_chunks(true);
-        let named = Folder::new(location, &options)?;
+        let mut named = Folder::new(location, &options)?;
         let plain = npy::is_npy(&named).then(|| npy::open(&named)).transpose()?;
+        if plain.is_none() && named.location.url().is_some() && named.location.local_path().is_none() {
+            // A failure here comes again, from whatever reads the source.
+            let has_node =
+                |folder: Folder| node::read(&folder)?.ok_or_else(|| folder.not_found()).map(|_| folder);
+            named = match named.clone().or_archive(has_node) {
+                Err(Error::Cancelled) => return Err(Error::Cancelled),
+                found => found.unwrap_or(named),
+            };
+        }
         Ok(Self { named, plain })
     }
 

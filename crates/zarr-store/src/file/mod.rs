@@ -20,6 +20,7 @@ use smallvec::SmallVec;
 
 use self::lock::LockFile;
 use self::object::FileObject;
+pub use self::sys::flush;
 use self::update::FileUpdate;
 use crate::key::{LOCK_SUFFIX, check_key, check_prefix};
 use crate::{Error, Object, Result, Store, Traits, Update};

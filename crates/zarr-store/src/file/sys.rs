@@ -52,7 +52,7 @@ pub(super) fn is_locked(file: &File) -> io::Result<bool> {
 /// Runs `sync`, which is one of [`File`]'s, or a plain `fsync` where the file system lacks that.
 ///
 /// On macOS they are `F_FULLFSYNC`, which SMB and WebDAV mounts, among others, refuse.
-pub(super) fn flush(file: &File, sync: fn(&File) -> io::Result<()>) -> io::Result<()> {
+pub fn flush(file: &File, sync: fn(&File) -> io::Result<()>) -> io::Result<()> {
     match sync(file) {
         Err(error) if is_unsupported(&error) => Ok(rustix::io::retry_on_intr(|| rustix::fs::fsync(file))?),
         result => result,

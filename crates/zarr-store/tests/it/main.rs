@@ -1,6 +1,7 @@
 //! The store suite on every back end, and what is particular to each.
 
 mod file;
+mod locate;
 #[cfg(feature = "remote")]
 mod mock;
 mod process;

@@ -64,9 +64,10 @@ impl Array {
     /// # Errors
     /// If there is no array, or its metadata is not valid or not supported.
     pub fn open(location: impl Into<Location>, options: &Options) -> Result<Self> {
-        let folder = Folder::new(location.into(), options)?;
-        let metadata = node::load_array(&folder)?;
-        Self::assemble(folder, metadata)
+        Folder::new(location.into(), options)?.or_archive(|folder| {
+            let metadata = node::load_array(&folder)?;
+            Self::assemble(folder, metadata)
+        })
     }
 
     /// An array whose chunks lie at `location`, described by `metadata` instead of by a stored

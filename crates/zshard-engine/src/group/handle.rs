@@ -21,7 +21,7 @@ pub enum Node {
 
 /// Opens whatever is at `location`, in either version of Zarr.
 pub fn open(location: impl Into<Location>, options: &Options) -> Result<Node> {
-    Node::at(Folder::new(location.into(), options)?)
+    Folder::new(location.into(), options)?.or_archive(Node::at)
 }
 
 impl Node {
@@ -112,7 +112,7 @@ impl Snapshot {
 impl Group {
     /// Opens the group at `location`.
     pub fn open(location: impl Into<Location>, options: &Options) -> Result<Self> {
-        Self::at(Folder::new(location.into(), options)?)
+        Folder::new(location.into(), options)?.or_archive(Self::at)
     }
 
     pub(crate) fn at(folder: Folder) -> Result<Self> {

@@ -16,7 +16,7 @@ pub const MAX_DEPTH: usize = 32;
 /// The first path is empty; the others are like `a/b`. Unlike opening, this works for arrays whose type or codecs
 /// are unknown: see [`Document::summary`].
 pub fn describe(location: impl Into<Location>, options: &Options) -> Result<Vec<(String, Document)>> {
-    all_documents(&Folder::new(location.into(), options)?)
+    Folder::new(location.into(), options)?.or_archive(|folder| all_documents(&folder))
 }
 
 /// As [`describe`], for an open place.

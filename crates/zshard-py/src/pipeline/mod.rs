@@ -29,7 +29,7 @@ impl Source {
 
     #[staticmethod]
     fn url(py: Python<'_>, url: &str, options: Vec<(String, String)>) -> PyResult<Self> {
-        py.detach(|| zshard::store::open(url, &options)).map(Self).map_err(exception)
+        py.detach(|| zshard::store::open_folder(url, &options)).map(Self).map_err(exception)
     }
 
     /// A store behind the `get`, `set` and `delete` of `bridge`. With `requests` of 0 they do not wait.

@@ -78,7 +78,7 @@ pub fn create(path: &Path, metadata: &ArrayMetadata) -> Result<()> {
         let mut file = File::create(path)?;
         file.write_all(&header)?;
         file.set_len(header.len() as u64 + value_bytes(metadata.shape(), metadata.data_type()))?;
-        file.sync_all()
+        zarr_store::flush(&file, std::fs::File::sync_all)
     };
     create().map_err(|source| Error::io(path.display().to_string(), source))
 }

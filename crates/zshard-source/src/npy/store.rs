@@ -68,7 +68,7 @@ impl Store for Values {
     /// One sync serves all the chunks of a call.
     fn sync_folders(&self, _keys: &[String]) -> Result<()> {
         let Access::Fill(file) = &self.access else { return Ok(()) };
-        file.sync_data().map_err(|error| Error::io(&self.location, error))
+        zarr_store::flush(file, std::fs::File::sync_data).map_err(|error| Error::io(&self.location, error))
     }
 
     fn location(&self) -> String {
