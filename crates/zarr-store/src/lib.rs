@@ -17,6 +17,8 @@ mod object;
 #[doc(hidden)]
 pub mod patience;
 #[doc(hidden)]
+pub mod platform;
+#[doc(hidden)]
 pub mod primitives;
 mod process;
 #[doc(hidden)]
@@ -39,13 +41,13 @@ pub use cache::IndexCache;
 pub use error::{Error, Result};
 pub use file::FileStore;
 #[doc(hidden)]
-pub use file::flush;
-#[doc(hidden)]
 pub use locate::{find_archive, is_in_archive, local_path, open_folder, open_folder_of};
 pub use locate::{open, redact};
 pub use locks::{KeyGuard, KeyLocks};
 pub use memory::MemoryStore;
 pub use object::{Blob, Hint, Object, Version};
+#[doc(hidden)]
+pub use platform::flush;
 #[doc(hidden)]
 pub use process::PerProcess;
 pub use shard::Shard;

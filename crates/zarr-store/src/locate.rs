@@ -1,13 +1,11 @@
 //! From a path or URL to a store. What is an archive, and what is a mistyped URL, is decided here alone.
 
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
 
-use crate::{Error, FileStore, Hint, Result, Store};
+use crate::{Error, FileStore, Hint, Result, Store, platform};
 
 const BUCKET_SCHEMES: [&str; 8] = ["s3", "s3a", "gs", "gcs", "az", "azure", "abfs", "abfss"];
 /// What fsspec chains in front of a path with `::`.
@@ -153,10 +151,15 @@ impl<'a> Place<'a> {
         Ok(Self { scheme, host, path, query })
     }
 
+    /// What parts names. In a plain path that is the system's choice.
+    fn separator(&self) -> fn(char) -> bool {
+        if self.scheme.is_empty() { std::path::is_separator } else { |character| character == '/' }
+    }
+
     /// Where each name in the path ends.
     fn name_ends(&self) -> impl DoubleEndedIterator<Item = usize> {
-        let ends = self.path.match_indices('/').map(|(slash, _)| slash).chain([self.path.len()]);
-        ends.filter(|&end| end > 0 && !self.path[..end].ends_with('/'))
+        let ends = self.path.match_indices(self.separator()).map(|(slash, _)| slash).chain([self.path.len()]);
+        ends.filter(|&end| end > 0 && !self.path[..end].ends_with(self.separator()))
     }
 
     /// Where the path of an archive ends. A file on disk is known by its content too, which costs no request.
@@ -187,7 +190,7 @@ impl<'a> Place<'a> {
     }
 
     fn local(&self, path: &str) -> Option<PathBuf> {
-        matches!(&*self.scheme, "" | "file").then(|| OsString::from_vec(self.unescape(path)).into())
+        matches!(&*self.scheme, "" | "file").then(|| platform::path_from(self.unescape(path)))
     }
 
     fn open_folder(&self, path: &str, options: &[(String, String)]) -> Result<Arc<dyn Store>> {
@@ -214,7 +217,7 @@ impl<'a> Place<'a> {
     }
 
     fn open_folder_of(&self, path: &str, options: &[(String, String)]) -> Result<(Arc<dyn Store>, String)> {
-        let (folder, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
+        let (folder, name) = path.split_at(path.rfind(self.separator()).map_or(0, |slash| slash + 1));
         Ok((self.open_folder(folder, options)?, String::from_utf8_lossy(&self.unescape(name)).into_owned()))
     }
 
@@ -224,8 +227,11 @@ impl<'a> Place<'a> {
         let (store, key) = self.open_folder_of(&self.path[..end], options)?;
         let inside = self.unescape(&self.path[end..]);
         let inside = String::from_utf8_lossy(&inside);
-        let prefix: String =
-            inside.split('/').filter(|name| !name.is_empty()).flat_map(|name| [name, "/"]).collect();
+        let prefix: String = inside
+            .split(self.separator())
+            .filter(|name| !name.is_empty())
+            .flat_map(|name| [name, "/"])
+            .collect();
         Ok(Arc::new(crate::ZipStore::new(&*store, &key, &prefix)?))
     }
 

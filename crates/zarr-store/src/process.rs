@@ -89,8 +89,7 @@ fn count_forks() {
     // Not a `Once`, which a fork could leave locked. Racing threads register twice, which is harmless.
     static REGISTERED: AtomicBool = AtomicBool::new(false);
     if !REGISTERED.load(Ordering::Acquire) {
-        // SAFETY: the handler only touches an atomic, which is allowed after a fork.
-        unsafe { libc::pthread_atfork(None, None, Some(forked)) };
+        crate::platform::after_fork(forked);
         REGISTERED.store(true, Ordering::Release);
     }
 }

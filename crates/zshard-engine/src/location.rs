@@ -1,8 +1,7 @@
 //! Where an array or a group is.
 
 use std::fmt;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::{Path, PathBuf, is_separator};
 use std::sync::Arc;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
@@ -108,7 +107,8 @@ impl Location {
     pub(crate) fn physical(&self) -> Option<Self> {
         let Repr::Text(text) = &self.0 else { return None };
         let path = scheme(text).is_none().then(|| std::fs::canonicalize(text))?.ok()?;
-        (path != Path::new(text)).then(|| path.into())
+        Some(Self::from(path))
+            .filter(|own| !matches!(&own.0, Repr::Text(own) if Path::new(own) == Path::new(text)))
     }
 
     /// The store inside a remote archive that is not named like one, if that is what this is.
@@ -150,16 +150,17 @@ fn split_query(text: &str) -> (&str, &str) {
 
 /// The path without a trailing slash, or the name of a metadata file.
 fn node_path(path: &str) -> &str {
-    let name = path.rsplit('/').next().unwrap_or(path);
+    let name = path.rsplit(is_separator).next().unwrap_or(path);
     let folder = if zarr_meta::is_metadata_name(name) { &path[..path.len() - name.len()] } else { path };
-    let trimmed = folder.trim_end_matches('/');
-    // "/" and "file:///" are all slash.
+    let trimmed = folder.trim_end_matches(is_separator);
+    // "/", "file:///" and "C:/" need their slashes.
     if trimmed.is_empty() || trimmed.ends_with(':') { folder } else { trimmed }
 }
 
 impl From<&str> for Location {
     fn from(text: &str) -> Self {
-        let (base, query) = split_query(text);
+        let text = zarr_store::platform::joinable(text);
+        let (base, query) = split_query(&text);
         let path = if zarr_meta::is_metadata_name(base) { "." } else { node_path(base) };
         Self(Repr::Text(format!("{path}{query}")))
     }
@@ -170,7 +171,7 @@ impl From<&Path> for Location {
         path.to_str().map(Self::from).unwrap_or_else(|| {
             // Only a URL can spell a path that is not UTF-8.
             let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-            format!("file://{}", percent_encode(path.as_os_str().as_bytes(), ESCAPED)).into()
+            format!("file://{}", percent_encode(path.as_os_str().as_encoded_bytes(), ESCAPED)).into()
         })
     }
 }

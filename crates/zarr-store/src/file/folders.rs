@@ -1,17 +1,10 @@
 //! Listing, making, removing and syncing folders.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-/// Turns "there is no such path" into `None`.
-pub(super) fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
-        result => result.map(Some),
-    }
-}
+use crate::platform::{self, unless_absent};
 
 /// The names in `folder`; those of folders, and of links to them, end in `/`.
 ///
@@ -42,12 +35,12 @@ pub(super) fn walk(folder: &Path, prefix: &str) -> io::Result<Vec<String>> {
         above: &mut Vec<(u64, u64)>,
         files: &mut Vec<String>,
     ) -> io::Result<()> {
-        let Some(status) = unless_absent(fs::metadata(folder))? else { return Ok(()) };
+        let Some(status) = unless_absent(platform::status_at(folder))? else { return Ok(()) };
         // A link back to a folder above would be followed for ever.
-        if above.contains(&(status.dev(), status.ino())) {
+        if above.contains(&status.identity) {
             return Ok(());
         }
-        above.push((status.dev(), status.ino()));
+        above.push(status.identity);
         for name in names(folder)? {
             let key = format!("{prefix}{name}");
             if name.ends_with('/') {
@@ -76,10 +69,9 @@ pub(super) fn empty(folder: &Path) -> io::Result<()> {
 
 /// Flushes the names in `folder`, if it is there and its file system can.
 pub(super) fn sync(folder: &Path) -> io::Result<()> {
-    let Some(folder) = unless_absent(File::open(folder))? else { return Ok(()) };
-    match super::sys::flush(&folder, File::sync_all) {
-        Err(error) if super::sys::is_unsupported(&error) => Ok(()),
-        result => result,
+    match unless_absent(platform::flush_folder(folder)) {
+        Err(error) if platform::is_unsupported(&error) => Ok(()),
+        result => result.map(drop),
     }
 }
 

@@ -5,17 +5,15 @@
 //! and no file is ever truncated: one that holds bytes, or has a second name, loses this name to a new one.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read};
-use std::net::Shutdown;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::os::unix::net::UnixStream;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 
-use super::folders::{NewFolders, unless_absent};
-use super::sys;
+use super::folders::NewFolders;
+use crate::backoff::random;
 use crate::key::LOCK_SUFFIX;
 use crate::patience::{self, Wait};
+use crate::platform::{self, Status, open_lock_file, unless_absent};
 use crate::{Error, Result};
 
 /// A folder that vanishes this often was not lost to a race: it is behind a dangling link.
@@ -37,7 +35,7 @@ impl LockFile {
     /// Waits for the lock on `target`, making folders as needed. The file is empty.
     pub(super) fn acquire(target: &Path, key: &str) -> Result<Held> {
         let (path, mut folders) = (lock_path(target), NewFolders::default());
-        match Self::take(&path, &mut folders, sys::try_lock).map_err(|error| Error::io(key, error))? {
+        match Self::take(&path, &mut folders, platform::try_lock).map_err(|error| Error::io(key, error))? {
             Some(lock) => Ok((lock, folders)),
             None => Self::wait(path, folders, key),
         }
@@ -47,26 +45,24 @@ impl LockFile {
     /// So another thread waits. If the caller has left by the time it gets the lock, it lets go at once.
     fn wait(path: PathBuf, mut folders: NewFolders, key: &str) -> Result<Held> {
         let failed = |error| Error::io(key, error);
-        // A socket, since a signal ends a wait on that and not on a channel.
-        let (mut bell, rope) = UnixStream::pair().map_err(failed)?;
-        bell.set_read_timeout(Some(patience::POLL)).map_err(failed)?;
+        let (mut bell, rope) = platform::bell(patience::POLL).map_err(failed)?;
         let (sender, receiver) = mpsc::channel();
         let caller = Arc::new(());
         let still_there = Arc::downgrade(&caller);
         let waiter = move || {
             // A file that it has just made must not be left behind, so a free lock is always taken.
             let lock = |file: &File| match still_there.strong_count() {
-                0 => sys::try_lock(file),
-                _ => sys::lock(file).map(|()| true),
+                0 => platform::try_lock(file),
+                _ => platform::lock(file).map(|()| true),
             };
             if let Some(taken) = Self::take(&path, &mut folders, lock).transpose() {
                 let _ = sender.send(taken.map(|lock| (lock, folders)));
-                let _ = rope.shutdown(Shutdown::Write);
+                rope.ring();
             }
         };
         std::thread::Builder::new().name("zarr-lock".to_owned()).spawn(waiter).map_err(failed)?;
         loop {
-            let woken = bell.read(&mut [0]);
+            let woken = bell.wait();
             match (receiver.try_recv(), woken) {
                 (Ok(held), _) => return held.map_err(failed),
                 (_, Err(error)) if error.kind() == ErrorKind::Interrupted => return Err(Error::Interrupted),
@@ -89,15 +85,15 @@ impl LockFile {
                 Err(error) if error.kind() == ErrorKind::StaleNetworkFileHandle => continue,
                 Err(error) => {
                     // Where locks do not work, nobody can be holding the file.
-                    if matches!(error.raw_os_error(), Some(libc::ENOSYS | libc::EOPNOTSUPP | libc::EINVAL)) {
-                        let _ = fs::remove_file(path);
+                    if platform::is_unsupported(&error) {
+                        let _ = remove(path);
                     }
                     return Err(error);
                 }
             }
             let mut lock = Self { file, path: path.to_owned(), is_named: false };
             match lock.claim()? {
-                Some(status) if status.len() == 0 && status.nlink() <= 1 => return Ok(Some(lock)),
+                Some(status) if status.size == 0 && status.links <= 1 => return Ok(Some(lock)),
                 // A killed writer's bytes, or a value.
                 Some(_) => lock.remove()?,
                 None => {}
@@ -107,31 +103,31 @@ impl LockFile {
 
     /// Removes the lock file at `path` if no writer holds it, and returns how many bytes that frees.
     pub(super) fn sweep(path: PathBuf) -> io::Result<u64> {
-        let Some(file) = unless_gone(options().open(&path))? else { return Ok(0) };
-        if unless_gone(sys::try_lock(&file))? != Some(true) {
+        let Some(file) = unless_gone(open_lock_file(&mut options(), &path))? else { return Ok(0) };
+        if unless_gone(platform::try_lock(&file))? != Some(true) {
             return Ok(0);
         }
         let status = Self { file, path, is_named: false }.claim()?;
-        Ok(status.filter(|status| status.nlink() <= 1).map_or(0, |status| status.len()))
+        Ok(status.filter(|status| status.links <= 1).map_or(0, |status| status.size))
     }
 
     pub(super) fn is_held(target: &Path) -> io::Result<bool> {
-        unless_absent(options().write(false).open(lock_path(target)))?
-            .map_or(Ok(false), |file| sys::is_locked(&file))
+        unless_absent(open_lock_file(options().write(false), &lock_path(target)))?
+            .map_or(Ok(false), |file| platform::is_locked(&file))
     }
 
     /// The locked file's status, or `None` if the last holder has renamed or removed it.
-    fn claim(&mut self) -> io::Result<Option<fs::Metadata>> {
-        let Some(held) = unless_gone(self.file.metadata())? else { return Ok(None) };
+    fn claim(&mut self) -> io::Result<Option<Status>> {
+        let Some(held) = unless_gone(platform::status(&self.file))? else { return Ok(None) };
         let leads_here = || {
-            let named = unless_gone(fs::symlink_metadata(&self.path))?;
-            io::Result::Ok(named.is_some_and(|named| (named.dev(), named.ino()) == (held.dev(), held.ino())))
+            let named = unless_gone(platform::status_of_name(&self.path))?;
+            io::Result::Ok(named.is_some_and(|named| named.identity == held.identity))
         };
         if !leads_here()? {
             return Ok(None);
         }
         // No cache can answer an exclusive create, and the server's answer replaces what was cached.
-        self.is_named = match unless_gone(options().create_new(true).open(&self.path)) {
+        self.is_named = match unless_gone(open_lock_file(options().create_new(true), &self.path)) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => leads_here()?,
             result => result.map(|_| false)?,
         };
@@ -140,7 +136,7 @@ impl LockFile {
 
     fn remove(&mut self) -> io::Result<()> {
         self.is_named = false;
-        unless_absent(fs::remove_file(&self.path)).map(drop)
+        remove(&self.path)
     }
 
     /// Makes the file the value of `target`.
@@ -154,10 +150,10 @@ impl LockFile {
 impl Drop for LockFile {
     fn drop(&mut self) {
         if self.is_named {
-            let _ = fs::remove_file(&self.path);
+            let _ = remove(&self.path);
         }
         // Closing would not do: a forked child may have a copy of the descriptor.
-        let _ = sys::unlock(&self.file);
+        let _ = platform::unlock(&self.file);
     }
 }
 
@@ -175,14 +171,20 @@ fn lock_path(target: &Path) -> PathBuf {
     path.into()
 }
 
+/// Removes the file at `path`, if there is one.
+pub(super) fn remove(path: &Path) -> io::Result<()> {
+    let aside = || path.with_file_name(format!("{:016x}{LOCK_SUFFIX}", random()));
+    unless_absent(platform::remove(path, aside)).map(drop)
+}
+
 fn options() -> fs::OpenOptions {
     let mut options = File::options();
-    options.read(true).write(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
+    options.read(true).write(true);
     options
 }
 
 fn create(path: &Path, folders: &mut NewFolders) -> io::Result<File> {
-    let open = || options().create(true).open(path);
+    let open = || open_lock_file(options().create(true), path);
     for _ in 0..MAX_FOLDER_ATTEMPTS {
         match (open(), path.parent()) {
             (Err(error), Some(folder)) if error.kind() == ErrorKind::NotFound => folders.make(folder)?,

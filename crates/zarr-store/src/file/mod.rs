@@ -1,28 +1,21 @@
 //! A store in a folder.
 
-#[cfg(target_os = "linux")]
-mod append;
 mod folders;
 mod lock;
 mod object;
 mod output;
-mod sys;
 mod update;
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 use self::lock::LockFile;
 use self::object::FileObject;
-pub use self::sys::flush;
 use self::update::FileUpdate;
 use crate::key::{LOCK_SUFFIX, check_key, check_prefix};
+use crate::platform::{self, Probe, Reader, unless_absent};
 use crate::{Error, Object, Result, Store, Traits, Update};
 
 /// A store with a file for each key.
@@ -32,8 +25,7 @@ use crate::{Error, Object, Result, Store, Traits, Update};
 #[derive(Debug)]
 pub struct FileStore {
     root: PathBuf,
-    #[cfg(target_os = "linux")]
-    appendable: append::Probe,
+    appendable: Probe,
 }
 
 impl FileStore {
@@ -44,18 +36,18 @@ impl FileStore {
         let root = Path::new(".").join(root);
         Self {
             root: std::path::absolute(&root).unwrap_or(root).components().collect(),
-            #[cfg(target_os = "linux")]
-            appendable: append::Probe::default(),
+            appendable: Probe::default(),
         }
     }
 
     fn path(&self, key: &str) -> Result<PathBuf> {
-        check_key(key)?;
+        check_file_key(key)?;
         Ok(self.root.join(key))
     }
 
     fn folder(&self, prefix: &str) -> Result<PathBuf> {
         check_prefix(prefix)?;
+        platform::check_file_names(prefix).map_err(|error| Error::io(prefix, error))?;
         // Without the last '/', which would make a symbolic link stand for its target.
         Ok(self.root.join(prefix).components().collect())
     }
@@ -70,14 +62,15 @@ impl FileStore {
     }
 }
 
+fn check_file_key(key: &str) -> Result<()> {
+    check_key(key)?;
+    platform::check_file_names(key).map_err(|error| Error::io(key, error))
+}
+
 impl Store for FileStore {
     fn open(&self, key: &str) -> Result<Option<Arc<dyn Object>>> {
-        check_key(key)?;
-        // Joined on the stack: this is on the path of every read.
-        let mut path = SmallVec::<[u8; 256]>::from_slice(self.root.as_os_str().as_bytes());
-        path.push(b'/');
-        path.extend_from_slice(key.as_bytes());
-        Ok(FileObject::open(Path::new(OsStr::from_bytes(&path)), key)?.map(|object| Arc::new(object) as _))
+        check_file_key(key)?;
+        Ok(FileObject::new(Reader::open_in(&self.root, key), key)?.map(|object| Arc::new(object) as _))
     }
 
     fn update(&self, key: &str) -> Result<Box<dyn Update + '_>> {
@@ -103,7 +96,7 @@ impl Store for FileStore {
         let folder = self.folder(prefix)?;
         // The root stays: it may be a mount point, a link, or someone's working directory.
         let removed = if prefix.is_empty() { folders::empty(&folder) } else { fs::remove_dir_all(&folder) };
-        folders::unless_absent(removed).map(drop).map_err(|error| self.prefix_error(prefix, error))
+        unless_absent(removed).map(drop).map_err(|error| self.prefix_error(prefix, error))
     }
 
     fn sweep(&self, prefix: &str) -> Result<u64> {
@@ -118,7 +111,7 @@ impl Store for FileStore {
     }
 
     fn sync_folders(&self, keys: &[String]) -> Result<()> {
-        keys.iter().try_for_each(|key| check_key(key))?;
+        keys.iter().try_for_each(|key| check_file_key(key))?;
         // Any folder on the way may be new, made by this writer or by one that has not synced it yet.
         let above = keys.iter().flat_map(|key| Path::new(key).ancestors().skip(1));
         above.collect::<BTreeSet<_>>().into_iter().rev().try_for_each(|folder| {
@@ -140,7 +133,6 @@ impl Store for FileStore {
         Traits::local()
     }
 
-    #[cfg(target_os = "linux")]
     fn can_append(&self) -> bool {
         self.appendable.get(&self.root)
     }

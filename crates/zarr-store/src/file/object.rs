@@ -1,22 +1,18 @@
 //! One version of a file, read through one descriptor.
 
-use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind};
 use std::ops::Range;
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
-use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use super::folders::unless_absent;
-use super::sys;
 use crate::error::reserve;
 use crate::key::Key;
 use crate::object::{Stamp, check_range};
+use crate::platform::{self, Reader, Status};
 use crate::{Error, Object, Result, Version};
 
 /// How old a file must be, in nanoseconds, before its status tells it from its successors.
 ///
-/// Inodes are reused at once and file times move in ticks of up to 10 ms, so two versions made within a
+/// Inodes are reused at once and file times move in ticks of up to 16 ms, so two versions made within a
 /// tick can look the same. Once the tick has passed, any later version has a later time.
 const SETTLED: i128 = 20_000_000;
 /// The same, where times are whole seconds, or even two.
@@ -24,22 +20,22 @@ const SETTLED_COARSE: i128 = 3_000_000_000;
 
 #[derive(Debug)]
 pub(super) struct FileObject {
-    pub(super) file: File,
+    pub(super) file: Reader,
     size: u64,
     version: Option<Version>,
     key: Key,
 }
 
 impl FileObject {
-    pub(super) fn open(path: &Path, key: &str) -> Result<Option<Self>> {
+    pub(super) fn new(file: io::Result<Option<Reader>>, key: &str) -> Result<Option<Self>> {
         let opened = || {
-            let Some(file) = open_file(path)? else { return Ok(None) };
+            let Some(file) = file? else { return Ok(None) };
             // The clock is read first, so that a delay can only make the file seem younger.
-            let (now, status) = (SystemTime::now(), file.metadata()?);
-            if !status.is_file() {
+            let (now, status) = (SystemTime::now(), file.status()?);
+            if !status.is_file {
                 return Err(io::Error::other("not a regular file"));
             }
-            Ok(Some(Self { file, size: status.len(), version: version(&status, now), key: Key::new(key) }))
+            Ok(Some(Self { file, size: status.size, version: version(&status, now), key: Key::new(key) }))
         };
         opened().map_err(|error| Error::io(key, error))
     }
@@ -71,40 +67,22 @@ impl Object for FileObject {
         let length = range.end.saturating_sub(range.start);
         check_range(range.start, length, self.size)?;
         let length = reserve(self.key.as_str(), buffer, length)?;
-        sys::read_append(&self.file, range.start, length, buffer).map_err(|error| self.read_error(error))
+        self.file.read_append(range.start, length, buffer).map_err(|error| self.read_error(error))
     }
 
     fn prefetch(&self, range: Range<u64>) {
-        sys::prefetch(&self.file, range);
+        platform::prefetch(&self.file, range);
     }
 
     fn is_resident(&self, offset: u64) -> bool {
-        sys::is_resident(&self.file, offset)
+        platform::is_resident(&self.file, offset)
     }
 }
 
-fn open_file(path: &Path) -> io::Result<Option<File>> {
-    // Without O_NONBLOCK, opening a named pipe would wait for ever.
-    let open = |flags| File::options().read(true).custom_flags(libc::O_NONBLOCK | flags).open(path);
-    match open(libc::O_NOFOLLOW) {
-        // A link whose target is missing, as git-annex leaves them, is lost data and not an absent key.
-        Err(error) if error.raw_os_error() == Some(libc::ELOOP) => open(0).map(Some),
-        result => unless_absent(result),
-    }
-}
-
-fn version(status: &Metadata, now: SystemTime) -> Option<Version> {
-    let changed = (status.ctime(), status.ctime_nsec());
+fn version(status: &Status, now: SystemTime) -> Option<Version> {
+    let Status { identity: (device, inode), size, modified, changed, .. } = *status;
     let now = now.duration_since(UNIX_EPOCH).ok()?.as_nanos() as i128;
     let age = now - (i128::from(changed.0) * 1_000_000_000 + i128::from(changed.1));
-    (age >= if changed.1 == 0 { SETTLED_COARSE } else { SETTLED }).then(|| {
-        let modified = (status.mtime(), status.mtime_nsec());
-        Version(Stamp::File {
-            device: status.dev(),
-            inode: status.ino(),
-            size: status.len(),
-            modified,
-            changed,
-        })
-    })
+    (age >= if changed.1 == 0 { SETTLED_COARSE } else { SETTLED })
+        .then_some(Version(Stamp::File { device, inode, size, modified, changed }))
 }

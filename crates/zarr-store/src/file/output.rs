@@ -4,11 +4,9 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::fs::File;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 
 use super::object::FileObject;
-use super::sys;
-use crate::{Error, Object, Result};
+use crate::{Error, Object, Result, platform};
 
 /// Short writes are gathered up to this length.
 const BUFFER_BYTES: usize = 256 << 10;
@@ -46,7 +44,7 @@ impl Output {
             return self.flush_if_full(to);
         }
         self.flush(to)?;
-        to.0.write_all_at(bytes, self.flushed).map_err(|error| Error::io(to.1, error))?;
+        platform::write_all_at(to.0, bytes, self.flushed).map_err(|error| Error::io(to.1, error))?;
         self.advance(to.0, bytes.len() as u64);
         Ok(())
     }
@@ -67,11 +65,11 @@ impl Output {
     fn copy_some(&mut self, to: Target<'_>, old: &FileObject, range: &Range<u64>) -> Result<u64> {
         let first = |length: u64| range.start..range.end.min(range.start + length);
         if range.end - range.start >= LONG
-            && *self.copies_in_kernel.get_or_insert_with(|| sys::copies_well(to.0))
+            && *self.copies_in_kernel.get_or_insert_with(|| platform::copies_well(to.0))
         {
             self.flush(to)?;
             let step = WRITEBACK_BYTES - self.flushed % WRITEBACK_BYTES;
-            let copied = sys::copy(&old.file, first(step), to.0, self.flushed);
+            let copied = platform::copy(&old.file, first(step), to.0, self.flushed);
             if copied > 0 {
                 self.advance(to.0, copied);
                 return Ok(copied);
@@ -112,7 +110,7 @@ impl Output {
     }
 
     pub(super) fn flush(&mut self, to: Target<'_>) -> Result<()> {
-        to.0.write_all_at(&self.buffer, self.flushed).map_err(|error| Error::io(to.1, error))?;
+        platform::write_all_at(to.0, &self.buffer, self.flushed).map_err(|error| Error::io(to.1, error))?;
         self.advance(to.0, self.buffer.len() as u64);
         self.buffer.clear();
         Ok(())
@@ -122,7 +120,7 @@ impl Output {
         self.flushed += length;
         let whole = self.flushed - self.flushed % WRITEBACK_BYTES;
         if let Some(done) = self.written_back.filter(|&done| done < whole) {
-            sys::start_writeback(file, done..whole);
+            platform::start_writeback(file, done..whole);
             self.written_back = Some(whole);
         }
     }

@@ -1,25 +1,25 @@
 //! Replacing a file under its lock.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-#[cfg(target_os = "linux")]
-use super::append::Appender;
-use super::folders::{NewFolders, unless_absent};
-use super::lock::LockFile;
+use super::folders::NewFolders;
+use super::lock::{self, LockFile};
 use super::object::FileObject;
 use super::output::Output;
-use super::sys;
+use crate::platform::{self, Appender, Reader};
 use crate::store::{check_head, copy_source};
-use crate::{Error, Object, Result, Update};
+use crate::{Backoff, Error, Object, Result, Update, patience};
 
 /// Freeing a replaced file of this size takes milliseconds, which the writer need not wait for.
 const SLOW_TO_FREE: u64 = 32 << 20;
+
+/// Between attempts to replace a file that readers hold. With [`Backoff`]'s count it allows them about 20 seconds.
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 pub(super) struct FileUpdate<'a> {
     // Dropped in this order: the folders can go only once the lock file has.
@@ -31,7 +31,6 @@ pub(super) struct FileUpdate<'a> {
     output: Output,
     /// The outer `None` means that it has not been looked for.
     current: Option<Option<Arc<FileObject>>>,
-    #[cfg(target_os = "linux")]
     appender: Option<Appender>,
 }
 
@@ -46,27 +45,31 @@ impl<'a> FileUpdate<'a> {
             key: key.to_owned(),
             output: Output::default(),
             current: None,
-            #[cfg(target_os = "linux")]
             appender: None,
         })
     }
 
     fn load_current(&mut self) -> Result<()> {
         if self.current.is_none() {
-            self.current = Some(FileObject::open(&self.path, &self.key)?.map(Arc::new));
+            self.current = Some(FileObject::new(Reader::open(&self.path), &self.key)?.map(Arc::new));
         }
         Ok(())
     }
 
-    fn publish(&mut self, sync: bool) -> io::Result<()> {
-        // tensorstore tells versions apart by inode and time. Inodes are reused and the kernel's file clock
-        // is coarse, so set a fine time. It fails only on a lock file left by another user.
-        let _ = self.lock.file.set_modified(SystemTime::now());
-        if sync {
-            sys::flush(&self.lock.file, File::sync_data)?;
-            self.folders.sync_down_to(self.root)?;
-        }
-        self.lock.rename(&self.path)?;
+    fn sync(&self) -> io::Result<()> {
+        platform::flush(&self.lock.file, File::sync_data)?;
+        self.folders.sync_down_to(self.root)
+    }
+
+    /// Where an open file cannot be replaced, this waits for its readers. The key never lacks a value meanwhile.
+    fn publish(&mut self) -> Result<()> {
+        let is_in_use = |error: &Error| matches!(error, Error::Io { source, .. } if platform::is_in_use(source, &self.path));
+        let pause = |pause: Duration| {
+            self.current.iter().flatten().for_each(|own| own.file.give_way());
+            patience::sleep(pause.min(LONGEST_PAUSE))
+        };
+        let rename = || self.lock.rename(&self.path).map_err(|error| Error::io(&self.key, error));
+        Backoff::retry_if(is_in_use, pause, rename)?;
         self.folders.keep();
         Ok(())
     }
@@ -91,12 +94,18 @@ impl Update for FileUpdate<'_> {
     fn write_head(&mut self, bytes: &[u8]) -> Result<()> {
         check_head(&self.key, bytes, self.output.len())?;
         self.output.flush((&self.lock.file, &self.key))?;
-        self.lock.file.write_all_at(bytes, 0).map_err(|error| Error::io(&self.key, error))
+        platform::write_all_at(&self.lock.file, bytes, 0).map_err(|error| Error::io(&self.key, error))
     }
 
     fn commit(mut self: Box<Self>, sync: bool) -> Result<()> {
         self.output.flush((&self.lock.file, &self.key))?;
-        self.publish(sync).map_err(|error| Error::io(&self.key, error))?;
+        // tensorstore tells versions apart by inode and time. Inodes are reused and the kernel's file clock
+        // is coarse, so set a fine time. It fails only on a lock file left by another user.
+        let _ = self.lock.file.set_modified(SystemTime::now());
+        if sync {
+            self.sync().map_err(|error| Error::io(&self.key, error))?;
+        }
+        self.publish()?;
         if let Some(old) = self.current.take().flatten().filter(|old| old.size() >= SLOW_TO_FREE) {
             close_in_background(old);
         }
@@ -104,21 +113,24 @@ impl Update for FileUpdate<'_> {
     }
 
     fn delete(self: Box<Self>) -> Result<()> {
-        unless_absent(fs::remove_file(&self.path)).map(drop).map_err(|error| Error::io(&self.key, error))
+        lock::remove(&self.path).map_err(|error| Error::io(&self.key, error))
     }
 
-    #[cfg(target_os = "linux")]
     fn append_offset(&mut self) -> Result<Option<u64>> {
         self.load_current()?;
         let old = self.current.as_ref().and_then(Option::as_deref);
-        self.appender = old.and_then(|old| Appender::open(&self.path, old));
+        self.appender = old.and_then(|old| Appender::open(&self.path, &old.file, old.size()));
         Ok(self.appender.as_ref().map(Appender::offset))
     }
 
-    #[cfg(target_os = "linux")]
     fn append(&mut self, chunks: &[u8], index: &[u8], sync: bool) -> Result<bool> {
         let Some(appender) = self.appender.take() else { return Ok(false) };
-        appender.append(chunks, index, sync).map_err(|error| Error::io(&self.key, error))
+        let failed = |error| Error::io(&self.key, error);
+        let Some(file) = appender.append(chunks, index).map_err(failed)? else { return Ok(false) };
+        if sync {
+            file.sync_data().map_err(failed)?;
+        }
+        Ok(true)
     }
 }
 
@@ -130,7 +142,7 @@ fn close_in_background(old: Arc<FileObject>) {
             if Arc::strong_count(&old) == 1 {
                 break;
             }
-            std::thread::sleep(std::time::Duration::from_millis(1));
+            std::thread::sleep(Duration::from_millis(1));
         }
     });
 }

@@ -1,8 +1,8 @@
 //! The pages of large results. Faulting them in can cost more than decoding does.
-#![allow(unsafe_code)]
 
 use ndslice::{Selection, ViewMut};
 use smallvec::SmallVec;
+use zarr_store::platform::{populate_pages, use_huge_pages};
 
 use crate::Result;
 use crate::schedule::{Workers, zeroed};
@@ -15,7 +15,7 @@ const FEW_PAGES: std::ops::RangeInclusive<usize> = 16 << 10..=128 << 10;
 /// Memory for a result, on huge pages if it is large.
 pub fn allocate<T: bytemuck::Pod>(count: usize) -> Result<Vec<T>> {
     let elements: Vec<T> = zeroed(count)?;
-    advise(bytemuck::cast_slice(&elements), Advice::Huge);
+    use_huge_pages(bytemuck::cast_slice(&elements));
     Ok(elements)
 }
 
@@ -34,31 +34,7 @@ pub(super) fn prepare(workers: &Workers, requests: &mut [(Selection, ViewMut<'_>
     }
     let cost = shares.iter().map(|share| share.len()).max().unwrap_or(0);
     workers.for_each(shares.len(), cost / 4, |number| {
-        advise(shares[number], Advice::Populate);
+        populate_pages(shares[number]);
         Ok(())
     })
 }
-
-enum Advice {
-    Huge,
-    Populate,
-}
-
-/// Advises on the pages that lie wholly in `bytes`. The kernel is free to refuse.
-#[cfg(target_os = "linux")]
-fn advise(bytes: &[u8], advice: Advice) {
-    use rustix::mm::{Advice as Kernel, madvise};
-    let (advice, page) = match advice {
-        Advice::Huge => (Kernel::LinuxHugepage, HUGE_PAGE),
-        // Where pages are larger, the kernel refuses a start that is not on one.
-        Advice::Populate => (Kernel::LinuxPopulateWrite, 4096),
-    };
-    let pages = bytes.get(bytes.as_ptr().align_offset(page)..).unwrap_or_default();
-    if pages.len() >= page {
-        // SAFETY: both change how the pages are backed, never what they hold.
-        _ = unsafe { madvise(pages.as_ptr().cast_mut().cast(), pages.len() / page * page, advice) };
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-fn advise(_: &[u8], _: Advice) {}

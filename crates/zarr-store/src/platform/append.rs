@@ -14,9 +14,8 @@ use rustix::fs::{AtFlags, FallocateFlags, StatxFlags, fallocate, statx};
 use rustix::io::Errno;
 use rustix::process::{Resource, geteuid, getrlimit};
 
-use super::object::FileObject;
-use super::sys::{EXT4, file_system};
-use crate::Object;
+use super::linux::{EXT4, file_system};
+use super::unix::Reader;
 
 const XFS: u64 = 0x5846_5342;
 /// Linux cuts any write at 2 GiB; stay well below.
@@ -24,13 +23,13 @@ const MAX_WRITE: usize = 1 << 30;
 
 /// Whether a store's file system can append. It is found out once.
 #[derive(Debug, Default)]
-pub(super) struct Probe(AtomicU8);
+pub(crate) struct Probe(AtomicU8);
 
 impl Probe {
     const YES: u8 = 1;
     const NO: u8 = 2;
 
-    pub(super) fn get(&self, root: &Path) -> bool {
+    pub(crate) fn get(&self, root: &Path) -> bool {
         if self.0.load(Ordering::Relaxed) == 0 {
             // Only a regular file reports its alignment. One without a name leaves nothing behind.
             let open = |folder| File::options().write(true).custom_flags(libc::O_TMPFILE).open(folder).ok();
@@ -44,7 +43,7 @@ impl Probe {
 
 /// A locked file that is safe to append to, open for direct writes.
 #[derive(Debug)]
-pub(super) struct Appender {
+pub(crate) struct Appender {
     file: File,
     size: u64,
     modified: SystemTime,
@@ -53,13 +52,12 @@ pub(super) struct Appender {
 
 impl Appender {
     /// `None` if any condition fails. Replacing the file then works, or reports the cause.
-    pub(super) fn open(path: &Path, current: &FileObject) -> Option<Self> {
+    pub(crate) fn open(path: &Path, current: &Reader, size: u64) -> Option<Self> {
         // Through a link of either kind, the write would also change someone else's copy.
         let file =
             File::options().write(true).custom_flags(libc::O_DIRECT | libc::O_NOFOLLOW).open(path).ok()?;
         let status = file.metadata().ok()?;
-        let is_current =
-            status.ino() == current.file.metadata().ok()?.ino() && status.len() == current.size();
+        let is_current = status.ino() == current.0.metadata().ok()?.ino() && status.len() == size;
         let may_set_time = geteuid().is_root() || geteuid().as_raw() == status.uid();
         if !is_current || status.nlink() != 1 || !may_set_time {
             return None;
@@ -72,12 +70,12 @@ impl Appender {
         })
     }
 
-    pub(super) fn offset(&self) -> u64 {
+    pub(crate) fn offset(&self) -> u64 {
         self.size.next_multiple_of(self.alignment as u64)
     }
 
-    /// Returns `false`, with nothing done, if the write could not be made in one piece.
-    pub(super) fn append(&self, chunks: &[u8], index: &[u8], sync: bool) -> io::Result<bool> {
+    /// Returns the file, not yet synced; or `None`, with nothing done, if the write could not be made in one piece.
+    pub(crate) fn append(&self, chunks: &[u8], index: &[u8]) -> io::Result<Option<&File>> {
         let length = (chunks.len() + index.len()).next_multiple_of(self.alignment);
         let limit = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX);
         let mut memory = Vec::<u8>::new();
@@ -85,7 +83,7 @@ impl Appender {
             || self.offset() + length as u64 > limit
             || memory.try_reserve_exact(length + self.alignment).is_err()
         {
-            return Ok(false);
+            return Ok(None);
         }
         let start = memory.as_ptr().addr().next_multiple_of(self.alignment) - memory.as_ptr().addr();
         memory.resize(start, 0);
@@ -95,15 +93,12 @@ impl Appender {
 
         // With the blocks set aside first, a full disk cannot stop the write halfway.
         match fallocate(&self.file, FallocateFlags::KEEP_SIZE, self.offset(), length as u64) {
-            Err(Errno::OPNOTSUPP) => return Ok(false),
+            Err(Errno::OPNOTSUPP) => return Ok(None),
             result => result.map_err(io::Error::from).and_then(|()| self.write_once(&memory[start..])),
         }
         .inspect_err(|_| drop(self.file.set_len(self.size)))?;
         self.advance_time()?;
-        if sync {
-            self.file.sync_data()?;
-        }
-        Ok(true)
+        Ok(Some(&self.file))
     }
 
     fn write_once(&self, bytes: &[u8]) -> io::Result<()> {
