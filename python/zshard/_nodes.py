@@ -67,7 +67,8 @@ def create(
         shards: The shape that is stored as one file, in whole chunks. "auto" (the default) aims at
             `shard_bytes`, and None stores each chunk in its own file.
         compressor: A name such as "zstd" (the default), None, or a codec: as metadata describes it, or as
-            an object of numcodecs or zarr-python.
+            an object of numcodecs or zarr-python. "auto" picks a faster standard chain, from a sample of `data`
+            or else from the type.
         codecs: In place of `compressor`, the whole chain of a chunk.
         fill_value: What elements that were never written read as. Zero by default.
         dimension_names: A name, or None, for each axis.
@@ -81,7 +82,9 @@ def create(
     layout = {name: value for name, value in options.items() if name in Layout.__annotations__}
     rest = {name: value for name, value in options.items() if name not in layout}
     shape, element_type, values = _contents(shape, dtype, data)
-    return _filled(_native.create_array(location, shape, element_type, layout, rest), values)
+    return _filled(
+        _native.create_array(location, shape, element_type, {**layout, "data": values}, rest), values
+    )
 
 
 def create_group(
@@ -138,7 +141,9 @@ class Group(Mapping[str, "Array | Group"]):
     ) -> Array:
         """Creates an array in this group, with the arguments of `zshard.create`."""
         shape, element_type, values = _contents(shape, dtype, data)
-        return _filled(self._group.create_array(name, shape, element_type, layout), values)
+        return _filled(
+            self._group.create_array(name, shape, element_type, {**layout, "data": values}), values
+        )
 
     def create_group(
         self, name: str, *, attributes: Mapping[str, Any] | None = None, overwrite: bool = False

@@ -15,6 +15,7 @@ mod plan;
 mod recode;
 mod route;
 mod run;
+mod sample;
 mod target;
 mod work;
 

@@ -10,6 +10,7 @@ use super::options::ConvertOptions;
 use super::overlap;
 use super::part::{End, NewNode, Part};
 use super::route::{Method, Route};
+use super::sample;
 use super::target::{Kind, Target};
 use zshard_engine::call::Access;
 use zshard_engine::layout::Layout;
@@ -122,13 +123,14 @@ fn within(path: &str, error: Error) -> Error {
 
 impl ArrayPlan {
     fn new(path: &str, source: Chunks, is_plain: bool, kind: Kind, options: &ConvertOptions) -> Result<Self> {
-        let layout = &source.layout;
-        let design = match kind {
-            Kind::Npy => Design { metadata: npy::describe(source.metadata())?, same_chunks: false },
-            _ if is_plain => design::for_plain(layout, options)?,
-            _ => design::for_array(layout, options)?,
+        let (layout, cells) = (&source.layout, source.cells()?);
+        let design = |options: &ConvertOptions| match kind {
+            Kind::Npy => Ok(Design { metadata: npy::describe(source.metadata())?, same_chunks: false }),
+            _ if is_plain => design::for_plain(layout, options),
+            _ => design::for_array(layout, options),
         };
-        let (cells, name) = (source.cells()?, if path.is_empty() { "the target" } else { path });
+        let design = design(&*sample::settled(options, &source, &cells, || Ok(design(options)?.metadata))?)?;
+        let name = if path.is_empty() { "the target" } else { path };
         let same_fill = design.metadata.fill_bytes() == source.metadata().fill_bytes();
         let route = if design.same_chunks && (same_fill || is_full(&source, &cells)?) {
             Route::packing(layout, &Layout::new(design.metadata, name)?, options.memory)

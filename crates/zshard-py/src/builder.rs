@@ -1,17 +1,20 @@
 //! The description of a new array, from the keywords of `zshard.create`.
 
+use std::ops::Range;
+
 use numpy::prelude::*;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyDict, PyString};
+use pyo3::types::{PyBool, PyDict, PySlice, PyString, PyTuple};
 use zshard::meta::{Registry, parse_codecs};
-use zshard::{DataType, Json};
+use zshard::{DataType, Json, ViewMut};
 
-use crate::buffer::{self, Dtype};
-use crate::error::invalid;
+use crate::buffer::{self, Dtype, NdArray, Window};
+use crate::error::{exception, invalid};
 use crate::{dtype, json, lengths, variable};
 
-/// The builder for an array of `shape` and `dtype` with the keywords `layout`.
+/// The builder for an array of `shape` and `dtype` with the keywords `layout`. Its `data`, if there is any, has
+/// that shape and type.
 pub(crate) fn describe(
     shape: &Bound<'_, PyAny>,
     dtype: &Dtype<'_>,
@@ -22,9 +25,45 @@ pub(crate) fn describe(
     }
     let data_type = dtype::from_numpy(dtype)?;
     let builder = zshard::ArrayBuilder::new(&lengths::parse("shape", shape)?, data_type.clone());
-    layout
+    let builder = layout
         .iter()
-        .try_fold(builder, |builder, (name, value)| set(builder, name.extract()?, &value, &data_type))
+        .try_fold(builder, |builder, (name, value)| set(builder, name.extract()?, &value, &data_type))?;
+    match layout.get_item("data")?.filter(|data| !data.is_none()) {
+        Some(data) => sample(builder, data.cast()?, &data_type),
+        None => Ok(builder),
+    }
+}
+
+/// Why a sample could not be taken.
+enum Failure {
+    Engine(zshard::Error),
+    Python(PyErr),
+}
+
+impl From<zshard::Error> for Failure {
+    fn from(error: zshard::Error) -> Self {
+        Self::Engine(error)
+    }
+}
+
+fn sample(
+    builder: zshard::ArrayBuilder,
+    data: &NdArray<'_>,
+    data_type: &DataType,
+) -> PyResult<zshard::ArrayBuilder> {
+    let py = data.py();
+    let copy = |region: &[Range<u64>], mut piece: ViewMut<'_>| {
+        let sides = region.iter().map(|side| PySlice::new(py, side.start as isize, side.end as isize, 1));
+        let part = buffer::cast(&data.get_item(PyTuple::new(py, sides)?)?, &dtype::to_numpy(py, data_type)?)?;
+        ndslice::copy(&Window::or_copy(&part, part.shape(), part.shape())?.view()?, &mut piece)
+            .map_err(exception)
+    };
+    let extent: Vec<_> = data.shape().iter().map(|&len| len as u64).collect();
+    let sampled = builder.sample_with(&extent, |region, piece| copy(region, piece).map_err(Failure::Python));
+    sampled.map_err(|failure| match failure {
+        Failure::Engine(error) => exception(error),
+        Failure::Python(error) => error,
+    })
 }
 
 fn set(
@@ -37,7 +76,7 @@ fn set(
     let bytes = || lengths::bytes(name, value);
     let codecs = |list: Json| parse_codecs(&list, data_type, &Registry::new()).map_err(invalid);
     Ok(match (name, text) {
-        ("chunks" | "shards", Some("auto")) => builder,
+        ("chunks" | "shards", Some("auto")) | ("data", _) => builder,
         ("chunks" | "dimension_names" | "attributes", _) if is_none => builder,
         // To h5py, `chunks=True` means "auto". To Python it is 1.
         ("chunks" | "shards", _) if value.is_instance_of::<PyBool>() => {

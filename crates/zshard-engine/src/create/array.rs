@@ -7,7 +7,7 @@ use zarr_codecs::{Codec, DataType};
 use zarr_meta::{ArrayMetadata, Attributes, Format, GridAxis, Json, MetadataBuilder};
 
 use super::trial::{chunk_pipeline, try_encoding};
-use super::{invalid, member_format, parse_compressor, shapes, writable_folder};
+use super::{compressor, invalid, member_format, shapes, writable_folder};
 use crate::folder::Folder;
 use crate::node::{self};
 use crate::{Array, Location, Options, Result};
@@ -38,8 +38,8 @@ pub struct ArrayBuilder {
     outer: Outer,
     chunk_bytes: Option<u64>,
     index: IndexFormat,
-    codecs: Option<Vec<Codec>>,
-    compressor: Option<String>,
+    pub(super) codecs: Option<Vec<Codec>>,
+    pub(super) compressor: Option<String>,
     overwrite: bool,
 }
 
@@ -125,6 +125,8 @@ impl ArrayBuilder {
     ///
     /// | Text | Means |
     /// |---|---|
+    /// | `auto` | A fast standard chain, chosen from the type or a [`sample`](Self::sample); in v3 with a checksum |
+    /// | `auto:shuffle`, `auto:noshuffle` | Its adaptive blosc, with or without planes of bytes, whatever the values |
     /// | `zstd`, `zstd:9`, `zstd:-5`, `zstd:3:nochecksum` | Level 3 unless given, with a checksum |
     /// | `blosc`, `blosc:zstd`, `blosc:lz4hc:9:bitshuffle` | `lz4`, level 5 and `shuffle` unless given |
     /// | `gzip`, `zlib`, `bz2`, `lzma`, each with a level as in `gzip:9` | Levels 6, 6, 9 and 6 unless given |
@@ -201,9 +203,10 @@ impl ArrayBuilder {
     fn metadata_in(&self, parent: Option<Format>) -> Result<ArrayMetadata> {
         let format = member_format(self.format, parent)?.unwrap_or(self.default_format);
         self.check_shapes()?;
-        let mut codecs = self.chain(format)?;
+        let mut codecs = self.codecs.clone().unwrap_or_default();
         let is_whole_shard = codecs.iter().any(|codec| matches!(codec, Codec::Sharding { .. }));
         let (grid, inner) = self.layout(format, is_whole_shard)?;
+        codecs.extend(self.compressors(format, &grid, inner.as_deref())?);
         if let Some(inner) = inner {
             check_divides(&inner, &grid)?;
             let chunk_shape = inner.iter().map(|&len| usize::try_from(len).unwrap_or(usize::MAX)).collect();
@@ -235,18 +238,12 @@ impl ArrayBuilder {
         Ok(())
     }
 
-    fn chain(&self, format: Format) -> Result<Vec<Codec>> {
+    fn compressors(&self, format: Format, grid: &[GridAxis], inner: Option<&[u64]>) -> Result<Vec<Codec>> {
         let default = if self.codecs.is_some() { "none" } else { "zstd" };
+        let longest = |axis: &GridAxis| axis.runs().iter().map(|run| run.0).max().unwrap_or(1);
+        let chunk = inner.map_or_else(|| grid.iter().map(longest).collect(), <[u64]>::to_vec);
         let text = self.compressor.as_deref().unwrap_or(default);
-        let mut compressors = parse_compressor(text)?;
-        if !format.has_zstd_checksum() && !text.to_ascii_lowercase().contains("checksum") {
-            for codec in &mut compressors {
-                if let Codec::Zstd { checksum, .. } = codec {
-                    *checksum = false;
-                }
-            }
-        }
-        Ok(self.codecs.iter().flatten().cloned().chain(compressors).collect())
+        compressor::chain(text, format, &self.data_type, shapes::volume(&chunk))
     }
 
     /// The outer grid, and the inner chunk's shape if sharding is to be added.

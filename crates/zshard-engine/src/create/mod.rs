@@ -6,7 +6,7 @@ mod shapes;
 mod trial;
 
 pub use array::ArrayBuilder;
-pub use compressor::parse_compressor;
+pub use compressor::{auto, parse_compressor};
 use zarr_meta::Format;
 
 use crate::folder::Folder;

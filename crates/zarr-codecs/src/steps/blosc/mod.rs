@@ -25,11 +25,20 @@ use header::{HEADER_LEN, Header, MAX_LEN};
 
 use super::{Context, Size, Step, copy_into, corrupt, in_range, takes_at_most};
 use crate::buffer::{append, append_zeros};
-use crate::{BloscCompressor, BloscShuffle, Result, Scratch};
+use crate::{BloscCompressor, BloscShuffle, Codec, Result, Scratch};
 
 /// The `blocksize` that marks the adaptive configuration, and bounds its blocks. It holds a chunk of 256 KiB, divides
 /// by the common sizes of elements, and is not a number that anyone picks by hand.
-pub(crate) const ADAPTIVE_BLOCK_SIZE: usize = 262_320;
+const ADAPTIVE_BLOCK_SIZE: usize = 262_320;
+
+impl Codec {
+    /// Blosc in its adaptive configuration, which stores each plane of bytes in the way that suits it.
+    #[doc(hidden)]
+    pub fn adaptive_blosc(shuffle: BloscShuffle) -> Self {
+        let (compressor, block_size) = (BloscCompressor::Zstd, ADAPTIVE_BLOCK_SIZE);
+        Self::Blosc { compressor, level: 1, shuffle, type_size: None, block_size }
+    }
+}
 
 #[derive(Debug)]
 pub(crate) struct Blosc {

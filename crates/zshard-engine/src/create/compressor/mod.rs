@@ -1,19 +1,44 @@
 //! Compressors as people type them.
 
+pub mod auto;
+
 use std::ops::RangeInclusive;
 
-use zarr_codecs::{BloscCompressor, BloscShuffle, Codec, LzmaFormat};
+use zarr_codecs::{BloscCompressor, BloscShuffle, Codec, DataType, LzmaFormat};
+use zarr_meta::Format;
 
 use super::invalid;
 use crate::Result;
 
-const NAMES: &str = "zstd, blosc, gzip, zlib, lz4, bz2, lzma, crc32c and none";
+const NAMES: &str = "auto, zstd, blosc, gzip, zlib, lz4, bz2, lzma, crc32c and none";
+const DEFAULT_LEVEL: i32 = 3;
 
-/// Reads the text that [`ArrayBuilder::compressor`](crate::ArrayBuilder::compressor) takes.
+/// Reads the text that [`ArrayBuilder::compressor`](crate::ArrayBuilder::compressor) takes, for a long chunk of
+/// bytes in Zarr v3.
 pub fn parse_compressor(text: &str) -> Result<Vec<Codec>> {
+    chain(text, Format::default(), &DataType::UInt8, u64::MAX)
+}
+
+/// The codecs that `text` stands for in an array of this format and type, with so many elements in a chunk.
+pub(super) fn chain(text: &str, format: Format, data_type: &DataType, elements: u64) -> Result<Vec<Codec>> {
     let lower = text.to_ascii_lowercase();
-    let codecs = lower.split('+').filter_map(|part| parse_one(part).transpose());
-    codecs.collect::<Result<_, String>>().map_err(|cause| invalid(format!("compressor {text:?}: {cause}")))
+    let parts = match lower.split(':').map(str::trim).collect::<Vec<_>>()[..] {
+        ["auto"] if !auto::suits(data_type, elements) => "zstd",
+        ["auto"] | ["auto", "shuffle"] => return Ok(auto::chain(BloscShuffle::Byte, format)),
+        ["auto", "noshuffle"] => return Ok(auto::chain(BloscShuffle::None, format)),
+        _ => &lower,
+    };
+    let codecs = parts.split('+').filter_map(|part| parse_one(part).transpose());
+    let codecs = codecs.collect::<Result<Vec<_>, String>>();
+    let mut codecs = codecs.map_err(|cause| invalid(format!("compressor {text:?}: {cause}")))?;
+    if !format.has_zstd_checksum() && !lower.contains("checksum") {
+        for codec in &mut codecs {
+            if let Codec::Zstd { checksum, .. } = codec {
+                *checksum = false;
+            }
+        }
+    }
+    Ok(codecs)
 }
 
 fn parse_one(text: &str) -> Result<Option<Codec>, String> {
@@ -21,9 +46,12 @@ fn parse_one(text: &str) -> Result<Option<Codec>, String> {
     let name = words.next().unwrap_or_default();
     let mut settings = Settings(words.collect());
     let codec = match name {
+        "auto" => {
+            return Err("auto is a whole chain, and its only settings are shuffle and noshuffle".to_owned());
+        }
         "none" | "raw" => None,
         "zstd" => Some(Codec::Zstd {
-            level: settings.level(3, -131_072..=22)?,
+            level: settings.level(DEFAULT_LEVEL, -131_072..=22)?,
             checksum: settings.take(checksum).unwrap_or(true),
         }),
         "blosc" => Some(Codec::Blosc {

@@ -1,0 +1,215 @@
+//! The compressor `auto`: adaptive blosc, unless the default chain is clearly smaller.
+//!
+//! A choice is the text of a compressor. It follows from the metadata and the values alone, never from a clock, the
+//! processor or the number of threads.
+
+use std::ops::Range;
+
+use ndarray::{ArrayRef, Dimension, Slice};
+use ndslice::ViewMut;
+use zarr_codecs::{BloscShuffle, Codec, DataType, Endian, Pipeline, Scratch, is_fill};
+use zarr_meta::{ArrayMetadata, Format};
+
+use crate::create::invalid;
+use crate::create::trial::chunk_pipeline;
+use crate::{ArrayBuilder, Element, Result};
+
+const PLANES: &str = "auto:shuffle";
+const FLAT: &str = "auto:noshuffle";
+const DEFAULT: &str = "zstd";
+
+/// In a smaller chunk, blosc's framing counts, and its planes are too short to probe.
+const MIN_CHUNK_BYTES: u64 = 8 << 10;
+/// How much larger than the default a sample may be. With the error of a small sample, the array stays within a tenth.
+const TOLERANCE: f64 = 1.05;
+/// The default chain is several times slower than the others, so a sample is this small a part of the array ...
+const SAMPLE_SHARE: u64 = 256;
+/// ... but within these sizes.
+const SAMPLE_BYTES: Range<u64> = 600 << 10..8 << 20;
+/// Twice as far as the default chain looks back. Of a larger chunk, only the start is taken.
+const PIECE_BYTES: u64 = 4 << 20;
+/// The most chunks that are looked at. Those of the fill value are not stored, so they say nothing.
+const MAX_PIECES: u64 = 64;
+
+/// Whether `text` asks for a choice.
+pub fn is_auto(text: &str) -> bool {
+    text.trim().eq_ignore_ascii_case("auto")
+}
+
+/// Whether planes of bytes are likely to pay, as far as that can be told without any values.
+pub(super) fn suits(data_type: &DataType, chunk_elements: u64) -> bool {
+    use DataType::*;
+    let is_number = matches!(
+        data_type,
+        Bool | Int8
+            | Int16
+            | Int32
+            | Int64
+            | UInt8
+            | UInt16
+            | UInt32
+            | UInt64
+            | Float16
+            | BFloat16
+            | Float32
+            | Float64
+            | Complex64
+            | Complex128
+            | DateTime { .. }
+            | TimeDelta { .. }
+    );
+    is_number && chunk_elements.saturating_mul(data_type.size() as u64) >= MIN_CHUNK_BYTES
+}
+
+/// Other readers of Zarr v2 know no checksum after a compressor.
+pub(super) fn chain(shuffle: BloscShuffle, format: Format) -> Vec<Codec> {
+    let checksum = format.has_zstd_checksum().then_some(Codec::Crc32c);
+    [Codec::adaptive_blosc(shuffle)].into_iter().chain(checksum).collect()
+}
+
+/// A way to choose the compressor of an array from some of its values.
+#[derive(Debug)]
+pub struct Sampler<'a> {
+    metadata: &'a ArrayMetadata,
+    /// The pieces that are tried are cells of a grid of this shape. It starts as that of a chunk.
+    pub piece: Vec<u64>,
+}
+
+impl<'a> Sampler<'a> {
+    /// `None` if no values could change what `auto` gives the array that `metadata` describes.
+    pub fn new(metadata: &'a ArrayMetadata) -> Result<Option<Self>> {
+        let piece: Vec<_> =
+            chunk_pipeline(metadata).map_err(invalid)?.1.iter().map(|&len| len as u64).collect();
+        Ok(suits(metadata.data_type(), piece.iter().product()).then_some(Self { metadata, piece }))
+    }
+
+    /// The compressor for the values that lie in the regions `among`. `read` fills a view with one region of them.
+    pub fn choose<E: From<crate::Error>>(
+        mut self,
+        among: &[Vec<Range<u64>>],
+        read: impl FnMut(&[Range<u64>], ViewMut<'_>) -> Result<(), E>,
+    ) -> Result<&'static str, E> {
+        let most = PIECE_BYTES / self.metadata.data_type().size() as u64;
+        for axis in 0..self.piece.len() {
+            let inner = self.piece[axis + 1..].iter().product::<u64>();
+            self.piece[axis] = self.piece[axis].min(most / inner).max(1);
+        }
+        let pieces = self.take(among, read)?;
+        Ok(self.best(&pieces).map_err(invalid)?)
+    }
+
+    /// Pieces as they would reach the compressor, padded at the edges.
+    fn take<E: From<crate::Error>>(
+        &self,
+        among: &[Vec<Range<u64>>],
+        mut read: impl FnMut(&[Range<u64>], ViewMut<'_>) -> Result<(), E>,
+    ) -> Result<Vec<Vec<u8>>, E> {
+        let (fill, count) = (self.metadata.fill_bytes(), self.piece.iter().product::<u64>() as usize);
+        let array_bytes =
+            self.metadata.shape().iter().fold(fill.len() as u64, |n, &len| n.saturating_mul(len));
+        let enough = (array_bytes / SAMPLE_SHARE).clamp(SAMPLE_BYTES.start, SAMPLE_BYTES.end) as usize;
+        let stride =
+            |axis: usize| (self.piece[axis + 1..].iter().product::<u64>() * fill.len() as u64) as isize;
+        let strides: Vec<_> = (0..self.piece.len()).map(stride).collect();
+
+        let (mut seen, mut pieces) = (Vec::new(), Vec::new());
+        for region in (0..MAX_PIECES).filter_map(|number| self.place(among, number)) {
+            if seen.contains(&region) {
+                continue;
+            }
+            let shape: Vec<_> = region.iter().map(|side| (side.end - side.start) as usize).collect();
+            let mut piece = fill.repeat(count);
+            let view = ViewMut::strided(&mut piece, fill.len(), 0, &shape, &strides);
+            read(&region, view.map_err(crate::Error::from)?)?;
+            seen.push(region);
+            if !is_fill(&piece, fill) {
+                pieces.push(piece);
+            }
+            if pieces.len() * count * fill.len() >= enough {
+                break;
+            }
+        }
+        Ok(pieces)
+    }
+
+    /// The region of a piece. Along each axis, the first few of any count are spread evenly.
+    fn place(&self, among: &[Vec<Range<u64>>], number: u64) -> Option<Vec<Range<u64>>> {
+        // Fractions of 2^64: those of the golden ratio, and of the roots of 2, 3, 7 and 11.
+        const STEPS: [u64; 5] = [
+            0x9E37_79B9_7F4A_7C15,
+            0x6A09_E667_F3BC_C908,
+            0xBB67_AE85_84CA_A73B,
+            0xA54F_F53A_5F1D_36F1,
+            0x510E_527F_ADE6_82D1,
+        ];
+        let pick = |axis: usize, len: u64| {
+            let fraction = STEPS[axis % STEPS.len()].wrapping_mul(number).wrapping_add(1 << 63);
+            ((u128::from(fraction) * u128::from(len)) >> 64) as u64
+        };
+        let region = among.get(pick(self.piece.len(), among.len() as u64) as usize)?;
+        let sides = region.iter().zip(&self.piece).enumerate().map(|(axis, (side, &edge))| {
+            let start = (side.start + pick(axis, side.end - side.start)) / edge * edge;
+            let end = among.iter().map(|region| region[axis].end).max()?;
+            (!side.is_empty()).then(|| start..end.min(start + edge))
+        });
+        sides.collect()
+    }
+
+    fn best(&self, pieces: &[Vec<u8>]) -> zarr_codecs::Result<&'static str> {
+        let (data_type, mut scratch, mut out) = (self.metadata.data_type(), Scratch::default(), Vec::new());
+        let mut size = |compressor: Codec| {
+            let codecs = [Codec::Bytes(Endian::Little), compressor];
+            let pipeline = Pipeline::new(&codecs, data_type, self.metadata.fill_bytes(), 1)?;
+            pieces.iter().try_fold(0.0, |size, piece| {
+                out.clear();
+                pipeline.encode(&[piece.len() / data_type.size()], piece, &mut out, &mut scratch, None)?;
+                Ok::<_, zarr_codecs::Error>(size + out.len() as f64)
+            })
+        };
+        let default = size(Codec::Zstd { level: super::DEFAULT_LEVEL, checksum: false })?;
+        let mut fastest = (PLANES, size(Codec::adaptive_blosc(BloscShuffle::Byte))?);
+        if fastest.1 > TOLERANCE * default && data_type.size() > 1 {
+            fastest = (FLAT, size(Codec::adaptive_blosc(BloscShuffle::None))?);
+        }
+        Ok(if fastest.1 > TOLERANCE * default { DEFAULT } else { fastest.0 })
+    }
+}
+
+impl ArrayBuilder {
+    /// Settles the compressor `auto` by trying a few chunks of `values`, which are the array's own or its first
+    /// along each axis. Call it last, since it uses the shapes and the fill value. With any other compressor, or
+    /// with [`codecs`](Self::codecs), it changes nothing.
+    ///
+    /// # Errors
+    /// If the description is wrong, or `values` has another type or number of axes.
+    pub fn sample<T: Element, D: Dimension>(self, values: &ArrayRef<T, D>) -> Result<Self> {
+        crate::element::heap_for::<T>(&self.metadata()?)?;
+        let extent: Vec<_> = values.shape().iter().map(|&len| len as u64).collect();
+        self.sample_with(&extent, |region, mut piece| {
+            let part = values.slice_each_axis(|axis| {
+                let side = &region[axis.axis.index()];
+                Slice::from(side.start as usize..side.end as usize)
+            });
+            T::with_view(&part, None, |part| Ok(ndslice::copy(&part, &mut piece)?))
+        })
+    }
+
+    /// As [`sample`](Self::sample), for values of shape `extent`. `read` fills a view with one region of them.
+    #[doc(hidden)]
+    pub fn sample_with<E: From<crate::Error>>(
+        self,
+        extent: &[u64],
+        read: impl FnMut(&[Range<u64>], ViewMut<'_>) -> Result<(), E>,
+    ) -> Result<Self, E> {
+        if self.codecs.is_some() || !self.compressor.as_deref().is_some_and(is_auto) {
+            return Ok(self);
+        }
+        let metadata = self.metadata()?;
+        if extent.len() != metadata.shape().len() {
+            let cause = format!("a sample of shape {extent:?} must have the axes of {:?}", metadata.shape());
+            return Err(invalid(cause).into());
+        }
+        let Some(sampler) = Sampler::new(&metadata)? else { return Ok(self) };
+        Ok(self.compressor(sampler.choose(&[extent.iter().map(|&len| 0..len).collect()], read)?))
+    }
+}
