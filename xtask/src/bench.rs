@@ -6,7 +6,7 @@ use crate::python::Venv;
 use crate::shell::{Run, cargo};
 
 /// The benchmarks in `bench/peers/` that go by their own names.
-const SCRIPTS: &[&str] = &["cold", "faults", "inflight", "partial", "remote"];
+const SCRIPTS: &[&str] = &["cold", "faults", "inflight", "partial", "real", "remote"];
 
 pub(crate) fn run(args: &[&str]) -> Result<()> {
     match args {

@@ -26,6 +26,7 @@ usage: cargo xtask COMMAND
   bench [NAME]             time the rows whose name contains NAME, beside the zarrs crate
   bench scaling            check that cost follows the work
   bench --peers [ARGS]     time the Python package beside other Python engines
+  bench real [ARGS]        store and scan real data sets beside them
   bench faults [ARGS]      put the same engines through races, kills and damaged files
   bench remote [ARGS]      time reads from a slow object store
   bench cold [ARGS]        time reads from a disk with the page cache cold

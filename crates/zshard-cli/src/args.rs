@@ -139,7 +139,7 @@ pub(crate) struct Convert {
     /// A shard's shape, its size before compression, or none [default: the source's, or up to 128MiB]
     #[arg(long, value_name = "SHAPE|SIZE", value_parser = parse::shards, allow_hyphen_values = true)]
     pub(crate) shards: Option<Shards>,
-    /// Such as zstd, zstd:9, blosc:lz4, gzip or none [default: the source's]
+    /// Such as auto, zstd, zstd:9, blosc:lz4, gzip or none [default: the source's]
     #[arg(long, value_name = "NAME")]
     pub(crate) compressor: Option<String>,
     /// The version of Zarr to write [default: 3]
