@@ -1,6 +1,8 @@
 //! The project's tasks: `cargo xtask COMMAND`.
 
 mod bench;
+mod cross;
+mod dist;
 mod lint;
 mod notices;
 mod package;
@@ -22,6 +24,8 @@ usage: cargo xtask COMMAND
   lint                     rustfmt, clippy, rustdoc, ruff and mypy
   snapshots [--accept]     check the snapshot tests, or update them
   package [ARGS]           `cargo package ARGS`, then each crate alone without default features
+  cross [--quick] [SYSTEM] test aarch64 under QEMU and windows under Wine, and compile for apple
+  dist                     build manylinux wheels for x86-64 and aarch64, and a source archive
   notices                  write the licences of the wheel's dependencies to LICENSE-THIRD-PARTY
   bench [NAME]             time the rows whose name contains NAME, beside the zarrs crate
   bench scaling            check that cost follows the work
@@ -54,6 +58,8 @@ fn run(args: &[&str]) -> Result<()> {
         ["snapshots"] => snapshots::check(),
         ["snapshots", "--accept"] => snapshots::accept(),
         ["package", args @ ..] => package::run(args),
+        ["cross", args @ ..] => cross::run(args),
+        ["dist"] => dist::run(),
         ["notices"] => notices::write(),
         ["bench", args @ ..] => bench::run(args),
         ["zarrperf", args @ ..] => zarrperf::run(args),

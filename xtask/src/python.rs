@@ -46,13 +46,17 @@ impl Venv {
         Ok(Self { folder })
     }
 
-    /// The environment's interpreter, with its programs first on the path as after `activate`.
     pub(crate) fn python(&self) -> Result<Command> {
+        self.program("python")
+    }
+
+    /// One of the environment's programs, with all of them first on the path as after `activate`.
+    pub(crate) fn program(&self, name: &str) -> Result<Command> {
         let (bin, path) = (self.folder.join("bin"), env::var_os("PATH").unwrap_or_default());
-        let mut python = command(bin.join("python"));
-        python.env("PATH", env::join_paths([bin].into_iter().chain(env::split_paths(&path)))?);
-        python.env("VIRTUAL_ENV", &self.folder);
-        Ok(python)
+        let mut program = command(bin.join(name));
+        program.env("PATH", env::join_paths([bin].into_iter().chain(env::split_paths(&path)))?);
+        program.env("VIRTUAL_ENV", &self.folder);
+        Ok(program)
     }
 
     /// Runs `python -m ARGS`.

@@ -83,6 +83,11 @@ fn version(status: &Status, now: SystemTime) -> Option<Version> {
     let Status { identity: (device, inode), size, modified, changed, .. } = *status;
     let now = now.duration_since(UNIX_EPOCH).ok()?.as_nanos() as i128;
     let age = now - (i128::from(changed.0) * 1_000_000_000 + i128::from(changed.1));
-    (age >= if changed.1 == 0 { SETTLED_COARSE } else { SETTLED })
-        .then_some(Version(Stamp::File { device, inode, size, modified, changed }))
+    (age >= if changed.1 == 0 { SETTLED_COARSE } else { SETTLED }).then_some(Version(Stamp::File {
+        device,
+        inode,
+        size,
+        modified,
+        changed,
+    }))
 }

@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use zarr_meta::ArrayMetadata;
@@ -120,8 +119,7 @@ impl Update for Filling<'_> {
 
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
         let inside = &bytes[..(self.rest.end - self.rest.start).min(bytes.len() as u64) as usize];
-        self.file
-            .write_all_at(inside, self.rest.start)
+        zarr_store::platform::write_all_at(self.file, inside, self.rest.start)
             .map_err(|error| Error::io(&self.values.location, error))?;
         self.rest.start += inside.len() as u64;
         Ok(())
