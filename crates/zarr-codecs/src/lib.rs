@@ -4,13 +4,16 @@ mod buffer;
 mod codec;
 mod compile;
 mod data_type;
+mod entropy;
 mod error;
 mod fill;
 mod heap;
 mod native;
 mod pipeline;
 mod scratch;
+mod shard;
 mod steps;
+mod zstd_frames;
 
 pub use codec::{
     BloscCompressor, BloscShuffle, ByteCodec, ChecksumKind, Codec, Filter, LzmaFilter, LzmaFormat,
@@ -22,5 +25,5 @@ pub use fill::{fill, is_fill};
 pub use heap::Heap;
 pub use pipeline::Pipeline;
 pub use scratch::Scratch;
+pub use shard::ShardSpec;
 pub use shard_index::IndexFormat;
-pub use steps::shard::ShardSpec;

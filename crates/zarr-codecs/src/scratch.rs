@@ -5,14 +5,14 @@ use std::fmt;
 use crate::Result;
 use crate::buffer::grow;
 use crate::native::{deflate, lz4};
-use crate::steps::{entropy, zstd};
+use crate::{entropy, zstd_frames};
 
 /// The compression contexts and buffers of one worker, made on first use and then kept.
 ///
 /// One `Scratch` serves any number of pipelines.
 #[derive(Default)]
 pub struct Scratch {
-    pub(crate) zstd: zstd::Contexts,
+    pub(crate) zstd: zstd_frames::Contexts,
     pub(crate) deflate: deflate::Contexts,
     pub(crate) lz4: lz4::Context,
     pub(crate) snappy: Option<Box<snap::raw::Encoder>>,

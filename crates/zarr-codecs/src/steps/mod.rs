@@ -9,14 +9,12 @@ pub(crate) mod custom;
 pub(crate) mod deflate;
 #[cfg(any(feature = "bz2", feature = "lzma"))]
 mod drain;
-pub(crate) mod entropy;
 pub(crate) mod filter;
 pub(crate) mod lz4;
 #[cfg(feature = "lzma")]
 pub(crate) mod lzma;
 #[cfg(feature = "pcodec")]
 pub(crate) mod pcodec;
-pub(crate) mod shard;
 pub(crate) mod shuffle;
 pub(crate) mod transpose;
 #[cfg(any(feature = "pcodec", feature = "zfp"))]

@@ -1,7 +1,7 @@
 //! The header of a frame, and how it divides the bytes into blocks and streams.
 
 use super::{ADAPTIVE_BLOCK_SIZE, Blosc, put_u32};
-use crate::steps::zstd;
+use crate::zstd_frames::MAX_RATIO;
 use crate::{BloscCompressor, BloscShuffle, Result};
 
 pub(super) const HEADER_LEN: usize = 16;
@@ -124,7 +124,7 @@ impl Header {
             && (1..=self.len).contains(&self.block_size)
             && self.block_size.is_multiple_of(self.stream_len(self.block_size))
             && self.blocks() <= body_len / 4
-            && self.len / zstd::MAX_RATIO <= body_len
+            && self.len / MAX_RATIO <= body_len
             && self
                 .offsets(frame)
                 .all(|offset| (HEADER_LEN + 4 * self.blocks()..frame.len()).contains(&offset))

@@ -2,8 +2,8 @@
 //!
 //! A wrong verdict costs bytes or time, never correctness. It depends on the plane alone.
 
+use crate::entropy::Counts;
 use crate::is_fill;
-use crate::steps::entropy::Counts;
 
 /// A shorter plane gives too small a sample.
 const MIN_PLANE: usize = 2048;

@@ -7,9 +7,9 @@ use super::{Blosc, blosclz, put_u32};
 use crate::buffer::{append, append_zeros};
 use crate::native::deflate::{Framing, Inflated};
 use crate::native::lz4::{self, Effort};
-use crate::steps::zstd::Zstd;
-use crate::steps::{corrupt, entropy, invalid};
-use crate::{BloscCompressor, Result, Scratch};
+use crate::steps::{corrupt, invalid};
+use crate::zstd_frames::Settings;
+use crate::{BloscCompressor, Result, Scratch, entropy};
 
 /// Appends `plain` as a stream. The codec's level is not 0.
 pub(super) fn encode(codec: &Blosc, plain: &[u8], out: &mut Vec<u8>, scratch: &mut Scratch) -> Result<()> {
@@ -40,7 +40,7 @@ fn compress(codec: &Blosc, plain: &[u8], out: &mut Vec<u8>, scratch: &mut Scratc
         BloscCompressor::Zlib => scratch.deflate.deflate(Framing::Zlib, level, plain, out)?,
         BloscCompressor::Zstd => {
             let level = if level == 9 { 22 } else { 2 * wide - 1 };
-            scratch.zstd.compress(Zstd::new(level, false)?, plain, out)?;
+            scratch.zstd.compress(Settings { level, checksum: false }, plain, out)?;
         }
         BloscCompressor::Snappy => {
             let encoder = scratch.snappy.get_or_insert_with(|| Box::new(snap::raw::Encoder::new()));

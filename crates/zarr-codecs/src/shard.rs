@@ -2,10 +2,10 @@
 
 use shard_index::{Rewrite, ShardIndex};
 
-use super::checksum::Checksum;
-use super::transpose::{Axes, Window, permuted, strides};
-use super::{Context, Size, Step, corrupt, invalid};
 use crate::buffer::{append, append_zeros};
+use crate::steps::checksum::Checksum;
+use crate::steps::transpose::{Axes, Window, permuted, strides};
+use crate::steps::{Context, Size, Step, corrupt, invalid};
 use crate::{ChecksumKind, Error, IndexFormat, Pipeline, Result, fill, is_fill};
 
 const NAME: &str = "sharding_indexed";
