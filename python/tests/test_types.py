@@ -149,3 +149,10 @@ def test_codecs_read_back_in_zarr_python(path, layout, config):
     assert config["id"] in str(array.metadata)
     assert_same(array[...], expected)
     assert_same(zarr.open_array(path)[...], expected)
+
+
+def test_attributes_with_lone_surrogates_survive_a_rewrite(path):
+    names = {"scan\udce9": "scan\udce9.tif"}
+    zarr.create_array(path, data=np.arange(3), attributes=names)
+    zshard.open(path, mode="r+").attrs["\udcff"] = "\udcfe"
+    assert dict(zshard.open(path).attrs) == dict(zarr.open_array(path).attrs) == names | {"\udcff": "\udcfe"}

@@ -170,3 +170,21 @@ def test_the_corpus(name):
     if "ref_byte" in name and zarr.__version__.startswith("3.1."):
         pytest.skip("zarr 3.1 does not know the type <u1")
     assert assert_as_zarr(Path(CORPUS, name)).variables
+
+
+@pytest.mark.parametrize(
+    ("dtype", "stored", "masked"),
+    [
+        ("f4", "NaN", np.nan),
+        ("f4", "-Infinity", -np.inf),
+        ("f4", "0xc1100000", -9),
+        ("i2", "-9", -9),
+        ("f8", -9, -9),
+    ],
+)
+def test_a_mask_value_that_xarray_did_not_write(path, dtype, stored, masked):
+    values = np.array([1, masked], dtype)
+    zshard.create_group(path).create_array(
+        "a", data=values, dimension_names=["x"], attributes={"_FillValue": stored}
+    )
+    np.testing.assert_array_equal(xr.open_dataset(path, engine="zshard").a, [1, np.nan])

@@ -168,7 +168,7 @@ def _dimensions(array: zshard.Array) -> tuple[str | None, ...]:
 
 
 def _mask_value(stored: Any, dtype: np.dtype[Any]) -> Any:
-    """In Zarr v3, xarray spells a float as the base64 of a little-endian double, and others as a fill value."""
+    """In v3, xarray spells a float as the base64 of a little-endian double; others as a fill value."""
     if isinstance(stored, list) and dtype.kind == "c":
         return complex(*(_mask_value(part, np.dtype(float)) for part in stored))
     if isinstance(stored, str) and dtype.kind in "fciu":

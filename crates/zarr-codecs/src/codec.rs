@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use shard_index::IndexFormat;
 
-use crate::{DataType, Endian, Result};
+use crate::{
+    BloscCompressor, BloscShuffle, CastValue, ChecksumKind, DataType, Endian, LzmaFilter, LzmaFormat,
+    PaddingCount, PcodecDelta, PcodecMode, ReshapeAxis, Result, ZfpMode,
+};
 
 /// One step from a chunk's elements to its stored bytes.
 ///
@@ -14,8 +17,8 @@ use crate::{DataType, Endian, Result};
 /// | Kind | Codecs |
 /// |---|---|
 /// | Array | `Transpose`, `Filter` |
-/// | Serializer | `Bytes`, `RecordBytes`, `VlenUtf8`, `VlenBytes`, `Sharding`, `Pcodec`, `Zfp` |
-/// | Byte | all others, and also `Filter`, `Pcodec` and `Zfp` |
+/// | Serializer | `Bytes`, `RecordBytes`, `VlenUtf8`, `VlenBytes`, `Sharding`, `Pcodec`, `Zfp`, `BareZfp`, `PackBits`, `Reshape`, `Categorize` of strings |
+/// | Byte | all others, and also numcodecs' `Filter`s, `Pcodec` and `Zfp` |
 ///
 /// A Zarr v2 array is `Transpose` (for order F), `Bytes` or a `Vlen*`, its filters in order, then its
 /// compressor. After the serializer, a `Filter` reads the bytes as its own types say, as numcodecs does.
@@ -107,7 +110,7 @@ pub enum Codec {
         /// The bytes of an element.
         element_size: usize,
     },
-    /// A numcodecs filter on numbers.
+    /// A filter on numbers.
     Filter(Filter),
     /// Pcodec, lossless compression of numbers.
     Pcodec {
@@ -124,12 +127,78 @@ pub enum Codec {
     Zfp(ZfpMode),
     /// A byte codec from another crate.
     Custom(Arc<dyn ByteCodec>),
+    /// The `zfp` extension of v3: ZFP without a header, for integers and floats of up to four axes.
+    BareZfp(ZfpMode),
+    /// The `packbits` extension of v3: some bits of each element, without gaps.
+    PackBits {
+        /// The lowest bit that is kept.
+        first_bit: u32,
+        /// The highest bit that is kept; `None` is the type's own.
+        last_bit: Option<u32>,
+        /// `padding_encoding`.
+        padding: PaddingCount,
+    },
+    /// `reshape`, with the rest of the chain, which sees other axes than the array's.
+    Reshape {
+        /// The new axes.
+        shape: Vec<ReshapeAxis>,
+        /// The codecs that follow it in metadata.
+        codecs: Vec<Codec>,
+    },
+    /// Text as the position of its label, from 1. Any other text is stored as 0, and read as empty.
+    Categorize {
+        /// The texts that are kept.
+        labels: Vec<String>,
+        /// `dtype`: strings, or text of a fixed length.
+        decoded: StoredType,
+        /// `astype`.
+        encoded: StoredType,
+    },
+    /// The bytes as text in base64.
+    Base64,
+    /// Bob Jenkins' `lookup3` checksum after the bytes.
+    JenkinsLookup3 {
+        /// `initval`.
+        seed: u32,
+    },
+}
+
+impl Codec {
+    /// The name for messages.
+    pub(crate) fn name(&self) -> &str {
+        match self {
+            Self::Transpose(_) => "transpose",
+            Self::Bytes(_) | Self::RecordBytes(_) => "bytes",
+            Self::VlenUtf8 => "vlen-utf8",
+            Self::VlenBytes => "vlen-bytes",
+            Self::Sharding { .. } => "sharding_indexed",
+            Self::Zstd { .. } => "zstd",
+            Self::Gzip { .. } => "gzip",
+            Self::Zlib { .. } => "zlib",
+            Self::Blosc { .. } => "blosc",
+            Self::Crc32c => "crc32c",
+            Self::Checksum { .. } => "checksum",
+            Self::Lz4 { .. } => "lz4",
+            Self::Bz2 { .. } => "bz2",
+            Self::Lzma { .. } => "lzma",
+            Self::Shuffle { .. } => "shuffle",
+            Self::Filter(filter) => filter.name(),
+            Self::Pcodec { .. } => "pcodec",
+            Self::Zfp(_) | Self::BareZfp(_) => "zfp",
+            Self::PackBits { .. } => "packbits",
+            Self::Reshape { .. } => "reshape",
+            Self::Categorize { .. } => "categorize",
+            Self::Base64 => "base64",
+            Self::JenkinsLookup3 { .. } => "jenkins_lookup3",
+            Self::Custom(codec) => codec.name(),
+        }
+    }
 }
 
 /// A type as a filter's configuration spells it, such as `<f4`.
 pub type StoredType = (DataType, Endian);
 
-/// A filter of numcodecs that maps numbers to numbers.
+/// A filter that maps numbers to numbers.
 ///
 /// Before the serializer, it changes the type that the serializer sees, and byte orders play no part.
 #[derive(Debug, Clone, PartialEq)]
@@ -174,125 +243,17 @@ pub enum Filter {
         /// `encode_dtype`.
         encoded: StoredType,
     },
-}
-
-/// The compressor inside a blosc frame.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum BloscCompressor {
-    /// `blosclz`.
-    BloscLz,
-    /// `lz4`.
-    Lz4,
-    /// `lz4hc`.
-    Lz4Hc,
-    /// `snappy`.
-    Snappy,
-    /// `zlib`.
-    Zlib,
-    /// `zstd`.
-    Zstd,
-}
-
-impl BloscCompressor {
-    /// The compressor's `cname`.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::BloscLz => "blosclz",
-            Self::Lz4 => "lz4",
-            Self::Lz4Hc => "lz4hc",
-            Self::Snappy => "snappy",
-            Self::Zlib => "zlib",
-            Self::Zstd => "zstd",
-        }
-    }
-
-    /// The inverse of [`name`](Self::name).
-    pub fn from_name(name: &str) -> Option<Self> {
-        let all = [Self::BloscLz, Self::Lz4, Self::Lz4Hc, Self::Snappy, Self::Zlib, Self::Zstd];
-        all.into_iter().find(|compressor| compressor.name() == name)
-    }
-}
-
-/// How blosc rearranges a block before compressing it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum BloscShuffle {
-    /// Not at all.
-    None,
-    /// By bytes.
-    Byte,
-    /// By bits.
-    Bit,
-    /// By bits for one-byte elements, else by bytes: Zarr v2's `-1`.
-    Auto,
-}
-
-/// The function of a [`Codec::Checksum`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum ChecksumKind {
-    /// The CRC of zlib.
-    Crc32,
-    /// The Castagnoli CRC.
-    Crc32c,
-    /// Adler-32.
-    Adler32,
-    /// HDF5's Fletcher-32.
-    Fletcher32,
-}
-
-/// The container of a [`Codec::Lzma`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum LzmaFormat {
-    /// `.xz`: Python's format 1.
-    Xz,
-    /// `.lzma`: Python's format 2.
-    Alone,
-    /// None, so the filters must be given: Python's format 3.
-    Raw,
-}
-
-/// A filter of Python's `lzma` module: its `id`, and its other keys (`preset`, `dict_size`, `dist`, ...).
-pub type LzmaFilter = (u64, Vec<(String, u32)>);
-
-/// How pcodec splits numbers into parts.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum PcodecMode {
-    /// `"auto"`: in whichever way suits them.
-    Auto,
-    /// `"classic"`: not at all.
-    Classic,
-}
-
-/// The delta encoding of a [`Codec::Pcodec`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum PcodecDelta {
-    /// `"auto"` without an order.
-    Auto,
-    /// `"none"`.
-    None,
-    /// `"try_consecutive"`, or `"auto"` with a `delta_encoding_order`.
-    Consecutive(usize),
-    /// `"try_lookback"`.
-    Lookback,
-}
-
-/// What a [`Codec::Zfp`] holds fixed.
-#[derive(Debug, Clone, Copy, PartialEq)]
-#[non_exhaustive]
-pub enum ZfpMode {
-    /// Bits a value: mode 2.
-    Rate(f64),
-    /// Bit planes: mode 3.
-    Precision(u32),
-    /// The largest absolute error: mode 4.
-    Accuracy(f64),
-    /// Lossless: mode 5, or a mode whose parameter is negative.
-    Reversible,
+    /// numcodecs' `packbits`: a count of padding bits, then eight bools to a byte. The chunk loses its axes.
+    PackBits,
+    /// The `scale_offset` extension of v3: `(x - offset) * scale`, in the type of the elements.
+    ScaleOffset {
+        /// One element in native byte order.
+        offset: Vec<u8>,
+        /// One element in native byte order.
+        scale: Vec<u8>,
+    },
+    /// The `cast_value` extension of v3.
+    CastValue(CastValue),
 }
 
 /// A bytes-to-bytes codec defined outside this crate. Many threads call it at once.

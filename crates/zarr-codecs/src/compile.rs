@@ -3,6 +3,14 @@
 use std::borrow::Cow;
 
 use crate::buffer::{append, within_limit};
+use crate::extensions::base64::Base64;
+use crate::extensions::categorize::Categorize;
+use crate::extensions::convert::Convert;
+use crate::extensions::jenkins::Jenkins;
+use crate::extensions::netcdf_shuffle::ShuffleWithRemainder;
+use crate::extensions::packbits::PackBits;
+use crate::extensions::reshape::Reshape;
+use crate::extensions::spare_bits::SpareBits;
 use crate::native::deflate::Framing;
 use crate::pipeline::Stage;
 use crate::shard::{Shard, ShardSpec};
@@ -16,10 +24,13 @@ use crate::steps::lz4::Lz4;
 use crate::steps::shuffle::Shuffle;
 use crate::steps::transpose::{Transpose, permuted};
 use crate::steps::vlen::Vlen;
+#[cfg(feature = "zfp")]
+use crate::steps::zfp;
 use crate::steps::zstd::Zstd;
 use crate::steps::{Step, invalid};
 use crate::{
-    ChecksumKind, Codec, DataType, Endian, Error, Filter, IndexFormat, Pipeline, Result, StoredType,
+    ChecksumKind, Codec, DataType, Endian, Error, Filter, IndexFormat, Pipeline, ReshapeAxis, Result,
+    StoredType,
 };
 
 const MAX_RANK: usize = 32;
@@ -64,9 +75,7 @@ pub(crate) struct Compiler<'a> {
 
 impl<'a> Compiler<'a> {
     pub(crate) fn new(data_type: &DataType, fill: &'a [u8], rank: usize) -> Result<Self> {
-        if rank > MAX_RANK {
-            return Err(Error::Limit(format!("rank {rank} is past the limit of {MAX_RANK}")));
-        }
+        check_rank(rank)?;
         let size = within_limit(data_type.size() as u64)?;
         if size == 0 || has_variable_field(data_type) {
             return Err(Error::Unsupported(format!("elements of type {data_type} cannot be stored")));
@@ -97,7 +106,16 @@ impl<'a> Compiler<'a> {
     }
 
     pub(crate) fn compile(mut self, codecs: &[Codec]) -> Result<Pipeline> {
-        let mut codecs = self.fold_transposes(codecs)?.iter();
+        let codecs = self.fold_transposes(codecs)?;
+        self.perform(codecs)
+    }
+
+    /// Compiles every codec into a step, leading transposes too.
+    fn perform(mut self, codecs: &[Codec]) -> Result<Pipeline> {
+        if codecs.len() > MAX_CODECS {
+            return Err(too_many(codecs));
+        }
+        let mut codecs = codecs.iter();
         let (order, item_size) = (self.axes.clone(), self.element.0.size());
         loop {
             match codecs.next() {
@@ -116,7 +134,7 @@ impl<'a> Compiler<'a> {
     /// Applies the leading transposes to the axes alone, and returns the other codecs.
     fn fold_transposes<'c>(&mut self, mut codecs: &'c [Codec]) -> Result<&'c [Codec]> {
         if codecs.len() > MAX_CODECS {
-            return Err(Error::Limit(format!("{} codecs are past the limit of {MAX_CODECS}", codecs.len())));
+            return Err(too_many(codecs));
         }
         while let [Codec::Transpose(order), rest @ ..] = codecs {
             self.permute(order)?;
@@ -135,6 +153,7 @@ impl<'a> Compiler<'a> {
     }
 
     fn transpose(&mut self, order: &[usize]) -> Result<()> {
+        self.need_axes("transpose")?;
         let from = self.axes.clone();
         self.permute(order)?;
         self.push(Transpose { from, to: self.axes.clone(), item_size: self.element.0.size() });
@@ -150,10 +169,56 @@ impl<'a> Compiler<'a> {
                 format_args!("it is set for {}, but gets {arriving}", types[0].0),
             ));
         }
-        let step = NumberFilter::new(filter, &types)?;
-        self.fill = step.encoded_fill(&self.fill).into();
-        [_, self.element] = types;
+        match filter {
+            Filter::PackBits => self.push_opaque(PackBits::NUMCODECS),
+            Filter::CastValue(settings) => self.convert(Convert::cast_value(arriving, settings)?)?,
+            Filter::ScaleOffset { offset, scale } => {
+                self.convert(Convert::scale_offset(arriving, offset, scale)?)?
+            }
+            _ => {
+                let step = NumberFilter::new(filter, &types)?;
+                self.fill = step.encoded_fill(&self.fill).into();
+                [_, self.element] = types;
+                self.push(step);
+            }
+        }
+        Ok(())
+    }
+
+    fn convert(&mut self, step: Convert) -> Result<()> {
+        self.fill = step.encoded_fill(&self.fill)?.into();
+        self.element.0 = step.encoded_type().clone();
         self.push(step);
+        Ok(())
+    }
+
+    fn need_axes(&self, codec: &str) -> Result<()> {
+        if self.shaped {
+            Ok(())
+        } else {
+            Err(invalid(codec, "it cannot follow a filter that flattens the chunk"))
+        }
+    }
+
+    /// The compiler of a chain inside a shard, or after a reshape.
+    fn nested(&self, codec: &str, axes: Vec<usize>) -> Result<Compiler<'_>> {
+        self.need_axes(codec)?;
+        if self.depth == MAX_SHARD_NESTING {
+            return Err(Error::Limit(format!("shard nesting is past the limit of {MAX_SHARD_NESTING}")));
+        }
+        Ok(Compiler::start(&self.element.0, &self.fill, axes, self.depth + 1))
+    }
+
+    fn reshape(&mut self, shape: &[ReshapeAxis], codecs: &[Codec]) -> Result<()> {
+        check_rank(shape.len())?;
+        let inner = self.nested("reshape", (0..shape.len()).collect())?.perform(codecs)?;
+        self.push_opaque(Reshape::new(&self.axes, shape, inner)?);
+        Ok(())
+    }
+
+    fn categorize(&mut self, labels: &[String], decoded: &StoredType, encoded: &StoredType) -> Result<()> {
+        self.push_opaque(Categorize::new(labels, decoded, encoded)?);
+        self.element = encoded.clone();
         Ok(())
     }
 
@@ -170,7 +235,9 @@ impl<'a> Compiler<'a> {
                 self.push_opaque(Vlen { utf8: *codec == Codec::VlenUtf8 || *data_type == DataType::String });
             }
             Codec::Bytes(endian) if !data_type.is_variable() => {
-                Swap::uniform(data_type, *endian).into_iter().for_each(|swap| self.push(swap));
+                let (swap, spare) = (Swap::uniform(data_type, *endian), SpareBits::of(data_type));
+                swap.into_iter().for_each(|swap| self.push(swap));
+                spare.into_iter().for_each(|spare| self.push(spare));
                 self.element.1 = *endian;
             }
             Codec::RecordBytes(orders) if !data_type.is_variable() => {
@@ -178,9 +245,22 @@ impl<'a> Compiler<'a> {
                 self.element.1 = orders.first().copied().unwrap_or_default();
             }
             Codec::Pcodec { .. } | Codec::Zfp(_) if !data_type.is_variable() => self.byte_codec(codec)?,
+            Codec::BareZfp(_) => {
+                self.need_axes("zfp")?;
+                self.optional(codec)?;
+            }
+            Codec::PackBits { first_bit, last_bit, padding } => {
+                self.push_opaque(PackBits::new(data_type, *first_bit, *last_bit, *padding)?);
+            }
+            Codec::Reshape { shape, codecs } => self.reshape(shape, codecs)?,
+            Codec::Categorize { labels, decoded, encoded }
+                if data_type.is_variable() && decoded.0 == *data_type =>
+            {
+                self.categorize(labels, decoded, encoded)?;
+            }
             _ => {
                 return Err(invalid(
-                    name(codec),
+                    codec.name(),
                     format_args!("it cannot turn an array of {data_type} into bytes"),
                 ));
             }
@@ -194,12 +274,9 @@ impl<'a> Compiler<'a> {
         codecs: &[Codec],
         index: IndexFormat,
     ) -> Result<(ShardSpec, Pipeline)> {
-        if self.depth == MAX_SHARD_NESTING {
-            return Err(Error::Limit(format!("shard nesting is past the limit of {MAX_SHARD_NESTING}")));
-        }
+        let inner = self.nested("sharding_indexed", self.axes.clone())?;
         let spec = ShardSpec::new(chunk_shape, &self.axes, index)?;
-        let inner = Compiler::start(&self.element.0, &self.fill, self.axes.clone(), self.depth + 1)
-            .compile(codecs)?;
+        let inner = inner.compile(codecs)?;
         inner.check_shape(spec.chunk_shape())?;
         Ok((spec, inner))
     }
@@ -212,12 +289,21 @@ impl<'a> Compiler<'a> {
             Codec::Gzip { level } => self.push_opaque(Deflate::new(Framing::Gzip, level)?),
             Codec::Zlib { level } => self.push_opaque(Deflate::new(Framing::Zlib, level)?),
             Codec::Lz4 { acceleration } => self.push_opaque(Lz4 { acceleration }),
+            Codec::Shuffle { element_size } if self.ends_in_fletcher32() => {
+                self.push_opaque(ShuffleWithRemainder(Shuffle { width: element_size }));
+            }
             Codec::Shuffle { element_size } => self.push_opaque(Shuffle { width: element_size }),
             Codec::Custom(ref codec) => self.push_opaque(Custom(codec.clone())),
             Codec::Blosc { compressor, level, shuffle, type_size, block_size } => {
                 let type_size = type_size.unwrap_or(self.element.0.size());
                 self.push_opaque(Blosc::new(compressor, level, shuffle, type_size, block_size)?);
             }
+            Codec::Base64 => self.push_opaque(Base64),
+            Codec::JenkinsLookup3 { seed } => self.push_opaque(Jenkins { seed }),
+            Codec::Categorize { ref labels, ref decoded, ref encoded } if !decoded.0.is_variable() => {
+                self.categorize(labels, decoded, encoded)?;
+            }
+            Codec::Filter(Filter::PackBits) => self.push_opaque(PackBits::NUMCODECS),
             Codec::Filter(ref filter) => {
                 let types = filter.types(&self.element);
                 self.push(NumberFilter::new(filter, &types)?);
@@ -228,7 +314,7 @@ impl<'a> Compiler<'a> {
             Codec::Bz2 { .. } | Codec::Lzma { .. } | Codec::Pcodec { .. } | Codec::Zfp(_) => {
                 self.optional(codec)?
             }
-            _ => return Err(invalid(name(codec), "it cannot come after the array has become bytes")),
+            _ => return Err(invalid(codec.name(), "it cannot come after the array has become bytes")),
         }
         Ok(())
     }
@@ -247,12 +333,23 @@ impl<'a> Compiler<'a> {
                 Some(crate::steps::pcodec::step(&self.element, level, mode, delta, page_len)?)
             }
             #[cfg(feature = "zfp")]
-            Codec::Zfp(mode) => {
-                Some(crate::steps::zfp::step(&self.element, mode, self.shaped.then_some(&self.axes[..]))?)
+            Codec::Zfp(mode) => Some(zfp::step(
+                &self.element,
+                mode,
+                zfp::Header::Full,
+                self.shaped.then_some(&self.axes[..]),
+            )?),
+            #[cfg(feature = "zfp")]
+            Codec::BareZfp(mode) => {
+                if let Some(step) = Convert::for_zfp(&self.element.0)? {
+                    self.element.0 = step.encoded_type().clone();
+                    self.push(step);
+                }
+                Some(zfp::step(&self.element, mode, zfp::Header::None, Some(&self.axes))?)
             }
             _ => None,
         };
-        let name = name(codec);
+        let name = codec.name();
         let step = step.ok_or_else(|| {
             Error::Unsupported(format!(
                 "the {name} codec is not in this build: turn on the Cargo feature `all-codecs`, or `{name}` of zarr-codecs"
@@ -266,6 +363,11 @@ impl<'a> Compiler<'a> {
     fn checksum(&mut self, kind: ChecksumKind, at_start: bool) {
         self.last_stage().checksums.push(Checksum { kind, at_start });
         self.forget_elements();
+    }
+
+    fn ends_in_fletcher32(&self) -> bool {
+        let last = self.stages.last().and_then(|stage| stage.checksums.last());
+        last.is_some_and(|checksum| checksum.kind == ChecksumKind::Fletcher32)
     }
 
     /// The last stage, which is a plain copy if no codec has had anything to do.
@@ -291,31 +393,18 @@ impl<'a> Compiler<'a> {
     }
 }
 
+fn check_rank(rank: usize) -> Result<()> {
+    if rank > MAX_RANK {
+        return Err(Error::Limit(format!("rank {rank} is past the limit of {MAX_RANK}")));
+    }
+    Ok(())
+}
+
+fn too_many(codecs: &[Codec]) -> Error {
+    Error::Limit(format!("{} codecs are past the limit of {MAX_CODECS}", codecs.len()))
+}
+
 fn has_variable_field(data_type: &DataType) -> bool {
     let DataType::Record(fields) = data_type else { return false };
     fields.iter().any(|field| field.data_type().is_variable() || has_variable_field(field.data_type()))
-}
-
-fn name(codec: &Codec) -> &str {
-    match codec {
-        Codec::Transpose(_) => "transpose",
-        Codec::Bytes(_) | Codec::RecordBytes(_) => "bytes",
-        Codec::VlenUtf8 => "vlen-utf8",
-        Codec::VlenBytes => "vlen-bytes",
-        Codec::Sharding { .. } => "sharding_indexed",
-        Codec::Zstd { .. } => "zstd",
-        Codec::Gzip { .. } => "gzip",
-        Codec::Zlib { .. } => "zlib",
-        Codec::Blosc { .. } => "blosc",
-        Codec::Crc32c => "crc32c",
-        Codec::Checksum { .. } => "checksum",
-        Codec::Lz4 { .. } => "lz4",
-        Codec::Bz2 { .. } => "bz2",
-        Codec::Lzma { .. } => "lzma",
-        Codec::Shuffle { .. } => "shuffle",
-        Codec::Filter(filter) => filter.name(),
-        Codec::Pcodec { .. } => "pcodec",
-        Codec::Zfp(_) => "zfp",
-        Codec::Custom(codec) => codec.name(),
-    }
 }

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::NarrowType;
+
 /// The type of an array's elements. In memory they are always in native byte order.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -63,13 +65,15 @@ pub enum DataType {
     String,
     /// Bytes of any length.
     Bytes,
+    /// An integer of fewer than 8 bits or a float of up to 8, in one byte.
+    Narrow(NarrowType),
 }
 
 impl DataType {
     /// The bytes of one element in memory, saturating. A variable-length element is an 8-byte handle.
     pub fn size(&self) -> usize {
         match self {
-            Self::Bool | Self::Int8 | Self::UInt8 => 1,
+            Self::Bool | Self::Int8 | Self::UInt8 | Self::Narrow(_) => 1,
             Self::Int16 | Self::UInt16 | Self::Float16 | Self::BFloat16 => 2,
             Self::Int32 | Self::UInt32 | Self::Float32 => 4,
             Self::Int64 | Self::UInt64 | Self::Float64 | Self::Complex64 => 8,
@@ -125,6 +129,7 @@ impl fmt::Display for DataType {
             Self::Complex128 => "complex128",
             Self::String => "string",
             Self::Bytes => "bytes",
+            Self::Narrow(narrow) => narrow.name(),
             Self::DateTime { unit, scale } => return write_time(f, "datetime64", *unit, *scale),
             Self::TimeDelta { unit, scale } => return write_time(f, "timedelta64", *unit, *scale),
             Self::FixedBytes(len) => return write!(f, "S{len}"),

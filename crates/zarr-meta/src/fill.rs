@@ -6,7 +6,7 @@ use half::{bf16, f16};
 use zarr_codecs::{DataType, Endian, Field};
 
 use crate::Format;
-use crate::dtype::swap_bytes;
+use crate::dtype::{date, swap_bytes};
 use crate::error::{Result, invalid, unsupported};
 use crate::json::{Json, brief};
 
@@ -40,11 +40,21 @@ pub(crate) fn read(json: &Json, data_type: &DataType, orders: &[Endian]) -> Resu
         (T::DateTime { .. } | T::TimeDelta { .. }, Json::String(text)) if text == "NaT" => {
             Ok(unstated(data_type))
         }
+        (T::DateTime { unit, scale }, Json::String(text)) if json.integer::<i128>().is_err() => {
+            let count =
+                date::parse(text, *unit, *scale).ok_or_else(|| json.expected("an integer or a date"))?;
+            Ok(count.to_ne_bytes().to_vec())
+        }
         (T::Int8 | T::Int16 | T::Int32 | T::Int64 | T::DateTime { .. } | T::TimeDelta { .. }, _) => {
             read_integer(json, data_type, -1 << (8 * size - 1))
         }
         (T::UInt8 | T::UInt16 | T::UInt32 | T::UInt64, _) => read_integer(json, data_type, 0),
         (T::Float16 | T::BFloat16 | T::Float32 | T::Float64, _) => read_float(json, data_type),
+        (T::Narrow(narrow), _) if narrow.is_float() => read_float(json, data_type),
+        (T::Narrow(narrow), _) => {
+            let value: i64 = json.integer()?;
+            Ok(vec![narrow.encode(value as f64).ok_or_else(|| invalid!("{value} does not fit {data_type}"))?])
+        }
         (T::Complex64 | T::Complex128, _) => read_complex(json, &component(data_type)),
         // zarr-python 2 wrote its default of 0 whatever the type.
         (_, Json::Number(_)) if json.as_u64() == Some(0) => Ok(zero(data_type)),
@@ -63,13 +73,13 @@ pub(crate) fn read(json: &Json, data_type: &DataType, orders: &[Endian]) -> Resu
     }
 }
 
-fn is_real(data_type: &DataType) -> bool {
+pub(crate) fn is_real(data_type: &DataType) -> bool {
     use DataType as T;
     let is_integer = matches!(
         data_type,
         T::Int8 | T::Int16 | T::Int32 | T::Int64 | T::UInt8 | T::UInt16 | T::UInt32 | T::UInt64
     );
-    is_integer || matches!(data_type, T::Float16 | T::BFloat16 | T::Float32 | T::Float64)
+    is_integer || matches!(data_type, T::Float16 | T::BFloat16 | T::Float32 | T::Float64 | T::Narrow(_))
 }
 
 fn read_integer(json: &Json, data_type: &DataType, min: i128) -> Result<Vec<u8>> {
@@ -92,7 +102,9 @@ fn read_float(json: &Json, data_type: &DataType) -> Result<Vec<u8>> {
         Some(text) => text.parse().ok().or_else(|| text.strip_suffix('f')?.parse().ok()),
         None => json.as_f64(),
     };
-    Ok(from_bits(float_bits(value.ok_or_else(wrong)?, data_type), size))
+    let value = value.ok_or_else(wrong)?;
+    let bits = float_bits(value, data_type).ok_or_else(|| invalid!("{value} does not fit {data_type}"))?;
+    Ok(from_bits(bits, size))
 }
 
 fn read_complex(json: &Json, component: &DataType) -> Result<Vec<u8>> {
@@ -147,7 +159,10 @@ pub(crate) fn write(element: &[u8], data_type: &DataType, orders: &[Endian], for
             ((to_bits(element) << unused) as i64 >> unused).into()
         }
         T::UInt8 | T::UInt16 | T::UInt32 | T::UInt64 => to_bits(element).into(),
-        T::Float16 | T::BFloat16 | T::Float32 | T::Float64 => write_float(element, data_type, format),
+        T::Narrow(narrow) if !narrow.is_float() => (narrow.decode(element[0]) as i64).into(),
+        T::Float16 | T::BFloat16 | T::Float32 | T::Float64 | T::Narrow(_) => {
+            write_float(element, data_type, format)
+        }
         T::Complex64 | T::Complex128 => Json::array(
             element.chunks(element.len() / 2).map(|part| write_float(part, &component(data_type), format)),
         ),
@@ -179,7 +194,7 @@ fn write_float(element: &[u8], data_type: &DataType, format: Format) -> Json {
     let (value, bits) = (float_value(element, data_type), to_bits(element));
     if value.is_finite() {
         value.into()
-    } else if value.is_nan() && format == Format::V3 && bits != float_bits(f64::NAN, data_type) {
+    } else if value.is_nan() && format == Format::V3 && Some(bits) != float_bits(f64::NAN, data_type) {
         format!("0x{bits:0width$x}", width = 2 * element.len()).into()
     } else {
         Json::from(value).to_string().into()
@@ -195,9 +210,10 @@ pub(crate) fn component(complex: &DataType) -> DataType {
     if *complex == DataType::Complex64 { DataType::Float32 } else { DataType::Float64 }
 }
 
-fn float_bits(value: f64, data_type: &DataType) -> u64 {
+fn float_bits(value: f64, data_type: &DataType) -> Option<u64> {
     // A cast may give any NaN; the specification names one for each type.
-    match (data_type, value.is_nan()) {
+    Some(match (data_type, value.is_nan()) {
+        (DataType::Narrow(narrow), _) => narrow.encode(value)?.into(),
         (DataType::Float16, true) => 0x7e00,
         (DataType::Float16, false) => f16::from_f64(value).to_bits().into(),
         (DataType::BFloat16, true) => 0x7fc0,
@@ -206,12 +222,13 @@ fn float_bits(value: f64, data_type: &DataType) -> u64 {
         (DataType::Float32, false) => (value as f32).to_bits().into(),
         (_, true) => 0x7ff8_0000_0000_0000,
         (_, false) => value.to_bits(),
-    }
+    })
 }
 
 pub(crate) fn float_value(element: &[u8], data_type: &DataType) -> f64 {
     let bits = to_bits(element);
     match data_type {
+        DataType::Narrow(narrow) => narrow.decode(bits as u8),
         DataType::Float16 => f16::from_bits(bits as u16).into(),
         DataType::BFloat16 => bf16::from_bits(bits as u16).into(),
         DataType::Float32 => f32::from_bits(bits as u32).into(),

@@ -42,6 +42,7 @@ impl Document {
             summary.chunk_shape = field("chunks").integers().ok();
             summary.data_type = match summary.codecs.first().map(String::as_str) {
                 Some("vlen-utf8") => "string".to_owned(),
+                Some("categorize") if field("dtype").as_str() == Some("|O") => "string".to_owned(),
                 Some("vlen-bytes") => "bytes".to_owned(),
                 _ => parse_dtype(field("dtype"))
                     .map_or_else(|_| name(field("dtype")), |known| known.0.to_string()),
@@ -52,17 +53,27 @@ impl Document {
                 dtype::v3::read(stored).map_or_else(|_| name(stored), |known| known.to_string());
             summary.chunk_shape =
                 setting(field("chunk_grid"), "chunk_shape").and_then(|shape| shape.integers().ok());
-            summary.add_codecs(field("codecs"), true);
+            summary.add_codecs(field("codecs"), Depth::Array);
         }
         summary
     }
 }
 
+/// Whether a chain's shapes are those of the array's own chunks.
+#[derive(Clone, Copy, PartialEq)]
+enum Depth {
+    Array,
+    Inner,
+}
+
 impl Summary {
-    fn add_codecs(&mut self, codecs: &Json, outermost: bool) {
+    fn add_codecs(&mut self, codecs: &Json, mut depth: Depth) {
         let mut axes: Option<Vec<usize>> = self.shape.as_ref().map(|shape| (0..shape.len()).collect());
         for codec in codecs.as_array().unwrap_or_default() {
             let codec_name = name(codec);
+            if codec_name == "reshape" {
+                depth = Depth::Inner;
+            }
             if codec_name == "transpose" {
                 let rank = axes.as_ref().map(Vec::len);
                 let order = setting(codec, "order").and_then(|order| codec::read_order(order, rank).ok());
@@ -71,15 +82,15 @@ impl Summary {
                     .and_then(|(axes, order)| order.iter().map(|&i| axes.get(i).copied()).collect());
             }
             match setting(codec, "codecs").filter(|_| codec_name == "sharding_indexed") {
-                Some(inner) if outermost => {
+                Some(inner) if depth == Depth::Array => {
                     let shape = setting(codec, "chunk_shape").and_then(|shape| shape.integers().ok());
                     let shape = shape.zip(axes.take()).map(|(shape, axes)| in_array_order(shape, axes));
                     self.shard_shape = std::mem::replace(&mut self.chunk_shape, shape);
-                    self.add_codecs(inner, false);
+                    self.add_codecs(inner, Depth::Inner);
                 }
                 Some(inner) => {
                     self.codecs.push(codec_name);
-                    self.add_codecs(inner, false);
+                    self.add_codecs(inner, Depth::Inner);
                 }
                 None => self.codecs.push(codec_name),
             }

@@ -80,11 +80,14 @@ pub(super) fn for_array(source: &Layout, options: &ConvertOptions) -> Result<Des
 
 /// The target if its chunks must be encoded anew, with those of `codecs` that change no value.
 fn recoding(builder: &ArrayBuilder, mut codecs: Vec<Codec>) -> Result<ArrayMetadata> {
-    let had_zfp = codecs.iter().any(|codec| matches!(codec, Codec::Zfp(_)));
+    // Without one of these, what is left of the chain is not worth keeping.
+    let starts_anew = codecs.iter().any(|codec| {
+        matches!(codec, Codec::Zfp(_)) || !matches!(codec, Codec::Filter(_)) && !is_lossless(codec)
+    });
     if !codecs.iter().all(is_lossless) {
         // What follows a filter is set up for the type that the filter gives.
         codecs.retain(|codec| !matches!(codec, Codec::Filter(_) | Codec::Zfp(_) | Codec::Pcodec { .. }));
-        if had_zfp {
+        if starts_anew {
             return builder.metadata();
         }
     }
@@ -115,8 +118,11 @@ fn is_lossless(codec: &Codec) -> bool {
             decoded.0 == encoded.0
                 && !matches!(decoded.0, DataType::Float16 | DataType::Float32 | DataType::Float64)
         }
-        Codec::Filter(_) => false,
-        Codec::Zfp(mode) => *mode == ZfpMode::Reversible,
+        Codec::Filter(filter) => *filter == Filter::PackBits,
+        // A reshape hides the codecs after it, and may not fit other chunks.
+        Codec::Categorize { .. } | Codec::Reshape { .. } => false,
+        Codec::PackBits { first_bit, last_bit, .. } => (*first_bit, *last_bit) == (0, None),
+        Codec::Zfp(mode) | Codec::BareZfp(mode) => *mode == ZfpMode::Reversible,
         _ => true,
     }
 }

@@ -6,7 +6,7 @@ use pyo3::exceptions::{PyImportError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use zshard::DataType;
-use zshard::codecs::{Field, TimeUnit};
+use zshard::codecs::{Field, NarrowType, TimeUnit};
 
 use crate::buffer::Dtype;
 
@@ -15,10 +15,12 @@ pub(crate) fn to_numpy<'py>(py: Python<'py>, data_type: &DataType) -> PyResult<D
     match data_type {
         DataType::String => PyArrayDescr::new(py, "T"),
         DataType::Bytes => Ok(PyArrayDescr::object(py)),
-        DataType::BFloat16 => match py.import("ml_dtypes") {
-            Ok(module) => PyArrayDescr::new(py, module.getattr("bfloat16")?),
+        DataType::BFloat16 | DataType::Narrow(_) => match py.import("ml_dtypes") {
+            Ok(module) => PyArrayDescr::new(py, module.getattr(data_type.to_string())?),
             Err(cause) => {
-                let error = PyImportError::new_err("NumPy has no bfloat16: `pip install ml_dtypes` adds it");
+                let error = PyImportError::new_err(format!(
+                    "NumPy has no {data_type}: `pip install ml_dtypes` adds it"
+                ));
                 error.set_cause(py, Some(cause));
                 Err(error)
             }
@@ -37,6 +39,9 @@ pub(crate) fn to_numpy<'py>(py: Python<'py>, data_type: &DataType) -> PyResult<D
 
 /// The type that stores elements of `dtype`. Byte order and padding between fields play no part.
 pub(crate) fn from_numpy(dtype: &Dtype<'_>) -> PyResult<DataType> {
+    if let Some(narrow) = NarrowType::from_name(&dtype.typeobj().name()?.to_cow()?) {
+        return Ok(DataType::Narrow(narrow));
+    }
     Ok(match (dtype.kind(), dtype.itemsize()) {
         (b'b', 1) => DataType::Bool,
         (b'i', 1) => DataType::Int8,
@@ -63,7 +68,7 @@ pub(crate) fn from_numpy(dtype: &Dtype<'_>) -> PyResult<DataType> {
         (b'U', size) => DataType::FixedUnicode(size / 4),
         (b'S', size) => DataType::FixedBytes(size),
         (b'V', _) if dtype.has_fields() && !dtype.has_object() => record(dtype)?,
-        // Types from other packages, such as float8, also have the kind `V`.
+        // Types from other packages also have the kind `V`.
         (b'V', size) if dtype.typeobj().name()? == "void" && !dtype.has_subarray() && !dtype.has_fields() => {
             DataType::Raw(size)
         }

@@ -1,4 +1,4 @@
-//! numcodecs' `zfpy`: a ZFP stream with a full header.
+//! A ZFP stream: with a full header for numcodecs' `zfpy`, and with none for the `zfp` extension.
 
 use std::fmt::Debug;
 use std::marker::PhantomData;
@@ -14,11 +14,20 @@ use crate::{DataType, Endian, Error, Result, StoredType, ZfpMode};
 
 /// The most bytes of one block, which is 4 elements along each axis.
 const MAX_BLOCK_BYTES: u64 = 4096;
+/// zarrs, where the extension comes from, applies a rate as if every chunk had this many axes.
+const BARE_RATE_RANK: usize = 3;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Header {
+    Full,
+    None,
+}
 
 /// `axes` are the array's as they lie in the buffer, or `None` if a filter has flattened it.
 pub(crate) fn step(
     (data_type, endian): &StoredType,
     mode: ZfpMode,
+    header: Header,
     axes: Option<&[usize]>,
 ) -> Result<Box<dyn Step>> {
     let make = match data_type {
@@ -28,12 +37,16 @@ pub(crate) fn step(
         DataType::Float64 => Zfp::<f64>::boxed,
         _ => return Err(Error::Unsupported(format!("zfp cannot compress {data_type}"))),
     };
-    Ok(make(mode, axes.unwrap_or_default().to_vec(), *endian))
+    if header == Header::None && axes.is_some_and(|axes| axes.len() > 4) {
+        return Err(invalid("zfp", "it takes at most 4 axes: put reshape before it"));
+    }
+    Ok(make(mode, header, axes.unwrap_or_default().to_vec(), *endian))
 }
 
 #[derive(Debug)]
 struct Zfp<T> {
     mode: ZfpMode,
+    header: Header,
     /// Empty for a flat buffer.
     axes: Vec<usize>,
     endian: Endian,
@@ -41,8 +54,8 @@ struct Zfp<T> {
 }
 
 impl<T: ZfpScalar + Debug> Zfp<T> {
-    fn boxed(mode: ZfpMode, axes: Vec<usize>, endian: Endian) -> Box<dyn Step> {
-        Box::new(Self { mode, axes, endian, number: PhantomData })
+    fn boxed(mode: ZfpMode, header: Header, axes: Vec<usize>, endian: Endian) -> Box<dyn Step> {
+        Box::new(Self { mode, header, axes, endian, number: PhantomData })
     }
 
     /// ZFP's lengths: fastest first, with 0 for an unused one. Axes beyond four join the slowest.
@@ -54,14 +67,45 @@ impl<T: ZfpScalar + Debug> Zfp<T> {
         dims
     }
 
+    /// `out` has the size of the chunk. The stream may end with any byte, since writers differ in their words.
+    fn decode_bare(&self, input: &[u8], out: &mut [u8], shape: &[usize]) -> Result<usize> {
+        let mut words = typed::zeros::<u64>(input.len().div_ceil(8))?;
+        bytemuck::cast_slice_mut(&mut words)[..input.len()].copy_from_slice(input);
+        let mut stream = ZfpBitStream::from_words(words);
+        let mut numbers = typed::zeros::<T>(out.len() / size_of::<T>())?;
+        let dims = self.dims(shape, numbers.len());
+        let mut field = ZfpFieldMut::new(&mut numbers, dims).map_err(|error| invalid("zfp", error))?;
+        // Only the stream's length shows whether it was written with these settings.
+        for rank in [BARE_RATE_RANK, self.axes.len()] {
+            stream.rewind();
+            let used = stream.decompress(&self.config_for(rank)?, &mut field);
+            if used.is_ok_and(|used| used.div_ceil(8) == input.len().div_ceil(8)) {
+                return Ok(typed::to_bytes(&numbers, out, self.endian));
+            }
+        }
+        Err(corrupt(
+            "zfp",
+            format_args!("{} bytes are not a stream of {} elements", input.len(), numbers.len()),
+        ))
+    }
+
     fn config(&self) -> Result<ZfpConfig> {
+        self.config_for(if self.header == Header::None { BARE_RATE_RANK } else { self.axes.len() })
+    }
+
+    /// A rate becomes the bits of a block of `rank` axes.
+    fn config_for(&self, rank: usize) -> Result<ZfpConfig> {
         use ZfpDimensionality::*;
         Ok(match self.mode {
             ZfpMode::Reversible => ZfpConfig::reversible(),
             ZfpMode::Accuracy(tolerance) => ZfpConfig::fixed_accuracy(tolerance),
             ZfpMode::Precision(planes) => ZfpConfig::fixed_precision(planes),
+            ZfpMode::Expert { min_bits, max_bits, max_precision, min_exponent } => {
+                ZfpConfig::expert(min_bits, max_bits, max_precision, min_exponent)
+                    .map_err(|error| invalid("zfp", error))?
+            }
             ZfpMode::Rate(rate) => {
-                let rank = [D1, D1, D2, D3, D4][self.axes.len().min(4)];
+                let rank = [D1, D1, D2, D3, D4][rank.min(4)];
                 let config = ZfpConfig::fixed_rate(rate, T::SCALAR_TYPE, rank, ZfpStreamAlignment::Unaligned);
                 config.map_err(|error| invalid("zfp", error))?
             }
@@ -72,6 +116,11 @@ impl<T: ZfpScalar + Debug> Zfp<T> {
 impl<T: ZfpScalar + Debug> Step for Zfp<T> {
     fn name(&self) -> &str {
         "zfp"
+    }
+
+    fn check(&self, _: &[usize], _: Size) -> Result<()> {
+        // Without a header, the settings are needed to read as well.
+        if self.header == Header::None { self.config().map(drop) } else { Ok(()) }
     }
 
     fn encoded_size(&self, shape: &[usize], decoded: Size) -> Size {
@@ -89,14 +138,19 @@ impl<T: ZfpScalar + Debug> Step for Zfp<T> {
         let bound = bound.saturating_add(ZFP_HEADER_MAX_BITS as usize);
         let mut stream = ZfpBitStream::new(bound).map_err(|_| Error::OutOfMemory(bound))?;
         let metadata = ZfpFieldMetadata { scalar_type: T::SCALAR_TYPE, dims };
-        stream
-            .write_header(&config, &metadata, ZfpHeaderMask::FULL)
-            .map_err(|error| invalid("zfp", error))?;
+        if self.header == Header::Full {
+            stream
+                .write_header(&config, &metadata, ZfpHeaderMask::FULL)
+                .map_err(|error| invalid("zfp", error))?;
+        }
         stream.compress(&config, &field).map_err(|error| invalid("zfp", error))?;
         append(out, stream.as_bytes())
     }
 
-    fn decode(&self, input: &[u8], out: &mut [u8], _: &mut Context) -> Result<Option<usize>> {
+    fn decode(&self, input: &[u8], out: &mut [u8], context: &mut Context) -> Result<Option<usize>> {
+        if self.header == Header::None {
+            return self.decode_bare(input, out, context.shape).map(Some);
+        }
         // Streams are whole 64-bit words. The rest of a cut one would read as zeros, unnoticed.
         if !input.len().is_multiple_of(8) {
             return Err(corrupt("zfp", "the stream is cut short"));

@@ -33,7 +33,7 @@ fn one_extends_other(a: &GridAxis, b: &GridAxis) -> bool {
 fn same_fill(a: &[u8], b: &[u8], data_type: &DataType) -> bool {
     use DataType as T;
     match data_type {
-        T::Float16 | T::BFloat16 | T::Float32 | T::Float64 => {
+        T::Float16 | T::BFloat16 | T::Float32 | T::Float64 | T::Narrow(_) => {
             a == b || [a, b].iter().all(|value| fill::float_value(value, data_type).is_nan())
         }
         T::Complex64 | T::Complex128 => {
@@ -51,6 +51,9 @@ fn decode_alike(a: &[Codec], b: &[Codec]) -> bool {
             C::Sharding { chunk_shape, codecs, index },
             C::Sharding { chunk_shape: other_shape, codecs: other_codecs, index: other_index },
         ) => (chunk_shape, index) == (other_shape, other_index) && decode_alike(codecs, other_codecs),
+        (C::Reshape { shape, codecs }, C::Reshape { shape: other_shape, codecs: other_codecs }) => {
+            shape == other_shape && decode_alike(codecs, other_codecs)
+        }
         // Their streams describe themselves.
         (
             C::Zstd { .. }

@@ -4,7 +4,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use zarr_codecs::{Codec, DataType};
+use zarr_codecs::{Codec, DataType, Endian};
 
 use super::read_names;
 use super::xarray::MASK;
@@ -35,6 +35,17 @@ pub(super) fn dimension_names(document: &Document) -> Option<Vec<Option<String>>
 pub(super) fn real_type(document: &Document, stated: DataType) -> DataType {
     let is_char = stated == DataType::FixedUnicode(1) && record_in(&document.fields).is_some();
     if is_char { DataType::FixedBytes(1) } else { stated }
+}
+
+/// Up to 4.9.2, a variable that was asked to be big-endian was stored in the order of the machine that wrote it.
+pub(super) fn check_byte_order(document: &Document, data_type: &DataType, orders: &[Endian]) -> Result<()> {
+    if orders == [Endian::Big] && data_type.has_byte_order() && record_in(&document.fields).is_some() {
+        return Err(invalid!(
+            "dtype: netCDF-C up to 4.9.2 wrote \">\" but did not swap the bytes; change it to \"<\" if a \
+             little-endian machine wrote the array, or else remove the key \"_nczarr_array\""
+        ));
+    }
+    Ok(())
 }
 
 /// The fill value of an array of bytes, if it is plain text where base64 belongs. Zarr.jl writes that too.

@@ -17,6 +17,7 @@ pub(super) fn read(document: &Document, registry: &Registry) -> Result<Layout> {
     let (stated, orders) =
         if is_object { (DataType::Bytes, Vec::new()) } else { fields.need("dtype", parse_dtype)? };
     let mut data_type = netcdf::real_type(document, stated);
+    netcdf::check_byte_order(document, &data_type, &orders)?;
 
     let mut reader = Reader::new(data_type.clone(), registry);
     let mut codecs = fields.or("filters", Vec::new(), |json| json.list(|filter| reader.v2(filter)))?;
@@ -24,7 +25,9 @@ pub(super) fn read(document: &Document, registry: &Registry) -> Result<Layout> {
     codecs.extend(fields.need("compressor", |json| read_compressor(json, &mut reader))?);
     netcdf::size_shuffles(document, &mut codecs, &data_type)?;
     match codecs.first() {
-        Some(Codec::VlenUtf8) => data_type = DataType::String,
+        Some(Codec::VlenUtf8 | Codec::Categorize { decoded: (DataType::String, _), .. }) => {
+            data_type = DataType::String
+        }
         Some(Codec::VlenBytes) => data_type = DataType::Bytes,
         _ if is_object => {
             let stated = fields.raw("dtype").unwrap_or(&Json::Null);
@@ -104,7 +107,9 @@ pub(super) fn write(layout: &Layout) -> Result<Attributes> {
         all => all,
     };
     let (filters, compressor) = match chain {
-        [.., Codec::Filter(_) | Codec::VlenUtf8 | Codec::VlenBytes] | [] => (chain, None),
+        [.., Codec::Filter(_) | Codec::Categorize { .. } | Codec::VlenUtf8 | Codec::VlenBytes] | [] => {
+            (chain, None)
+        }
         [filters @ .., last] => (filters, Some(last)),
     };
     let filters = filters.iter().map(codec::write_v2).collect::<Result<Vec<_>>>()?;

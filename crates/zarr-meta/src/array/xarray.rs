@@ -83,7 +83,13 @@ fn encode_mask(value: &[u8], data_type: &DataType) -> Option<Json> {
         T::FixedBytes(_) => {
             str::from_utf8(fill::without_padding(value)).ok().filter(|text| text.is_ascii()).map(Json::from)
         }
-        T::BFloat16 | T::DateTime { .. } | T::TimeDelta { .. } | T::Raw(_) | T::Record(_) | T::Bytes => None,
+        T::BFloat16
+        | T::Narrow(_)
+        | T::DateTime { .. }
+        | T::TimeDelta { .. }
+        | T::Raw(_)
+        | T::Record(_)
+        | T::Bytes => None,
         _ => Some(fill::write(value, data_type, &[], Format::V3)),
     }
 }

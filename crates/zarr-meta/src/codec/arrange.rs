@@ -60,6 +60,9 @@ impl Chain {
         while let (Codec::Bytes(order), Some(next)) = (&self.serializer, self.tail.first()) {
             let native = *order == Endian::Little || !current.has_byte_order();
             match next {
+                Codec::Filter(Filter::PackBits) if current != DataType::Bool => {
+                    return Err(no_v3("a filter that reinterprets bytes as another type"));
+                }
                 Codec::Filter(filter) => {
                     if let Some((decoded, encoded)) = filter_types(filter) {
                         if decoded.0 != current || (current.has_byte_order() && decoded.1 != *order) {
@@ -67,6 +70,7 @@ impl Chain {
                         }
                         (current, self.serializer) = (encoded.0.clone(), Codec::Bytes(encoded.1));
                     }
+                    current = super::type_after(next, current);
                     self.head.push(with_orders(self.tail.remove(0), Endian::Little, Endian::Little));
                 }
                 Codec::Pcodec { .. } | Codec::Zfp(_) if native => self.serializer = self.tail.remove(0),
@@ -75,6 +79,10 @@ impl Chain {
         }
         if self.tail.iter().any(|codec| matches!(codec, Codec::Filter(_)) || is_serializer(codec)) {
             return Err(no_v3("a filter or serializer that follows a byte codec"));
+        }
+        let has_no_name = |codec: &Codec| matches!(codec, Codec::Base64 | Codec::Categorize { .. });
+        if self.tail.iter().chain([&self.serializer]).any(has_no_name) {
+            return Err(no_v3("base64 or categorize"));
         }
         // netCDF shuffles a checksum along with the elements. numcodecs cannot undo that if it is not whole ones.
         if let [Codec::Checksum { .. }, Codec::Shuffle { element_size: size @ 5.. }, ..] = self.tail[..]
@@ -85,7 +93,9 @@ impl Chain {
         self.head = self.head.into_iter().flat_map(split_narrowing).collect();
         match &mut self.serializer {
             Codec::RecordBytes(_) => return Err(no_v3("fields of different byte orders")),
-            Codec::Sharding { codecs, .. } => *codecs = translate_codecs(codecs, &current, Format::V3)?,
+            Codec::Sharding { codecs, .. } | Codec::Reshape { codecs, .. } => {
+                *codecs = translate_codecs(codecs, &current, Format::V3)?
+            }
             _ => {}
         }
         Ok(self.join())
@@ -94,6 +104,18 @@ impl Chain {
     fn into_v2(mut self) -> Result<Vec<Codec>> {
         if matches!(self.serializer, Codec::Sharding { .. }) {
             return Err(unsupported!("Zarr v2 has no shards"));
+        }
+        let is_extension = |codec: &Codec| {
+            matches!(
+                codec,
+                Codec::Filter(Filter::ScaleOffset { .. } | Filter::CastValue(_))
+                    | Codec::BareZfp(_)
+                    | Codec::PackBits { .. }
+                    | Codec::Reshape { .. }
+            )
+        };
+        if self.head.iter().chain([&self.serializer]).any(is_extension) {
+            return Err(unsupported!("Zarr v2 has none of the codecs that extend v3"));
         }
         if matches!(self.serializer, Codec::Pcodec { .. } | Codec::Zfp(_)) {
             self.tail.insert(0, std::mem::replace(&mut self.serializer, Codec::Bytes(Endian::Little)));

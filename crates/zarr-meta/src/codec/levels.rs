@@ -16,7 +16,7 @@ pub(crate) fn clamp_levels(codecs: &mut [Codec]) {
     const LZMA_EXTREME: u32 = 1 << 31;
     for codec in codecs {
         match codec {
-            Codec::Sharding { codecs, .. } => clamp_levels(codecs),
+            Codec::Sharding { codecs, .. } | Codec::Reshape { codecs, .. } => clamp_levels(codecs),
             Codec::Zstd { level, .. } => *level = (*level).clamp(-(1 << 17), 22),
             Codec::Gzip { level } | Codec::Zlib { level } => *level = (*level).clamp(-1, 9),
             Codec::Blosc { level, .. } => *level = (*level).clamp(0, 9),

@@ -1,6 +1,7 @@
 //! Codecs in metadata: v3's names, and numcodecs' identifiers with or without the `numcodecs.` prefix.
 
 mod arrange;
+mod extensions;
 mod levels;
 mod read;
 mod registry;
@@ -46,6 +47,10 @@ fn is_serializer(codec: &Codec) -> bool {
             | C::Sharding { .. }
             | C::Pcodec { .. }
             | C::Zfp(_)
+            | C::BareZfp(_)
+            | C::PackBits { .. }
+            | C::Reshape { .. }
+            | C::Categorize { decoded: (DataType::String, _), .. }
     )
 }
 
@@ -63,6 +68,9 @@ fn filter_types(filter: &Filter) -> Option<(&StoredType, &StoredType)> {
 /// The type of the elements that leave `codec`.
 fn type_after(codec: &Codec, before: DataType) -> DataType {
     match codec {
+        Codec::Filter(Filter::PackBits) => DataType::UInt8,
+        Codec::Filter(Filter::CastValue(cast)) => cast.data_type.clone(),
+        Codec::Categorize { encoded, .. } => encoded.0.clone(),
         Codec::Filter(filter) => filter_types(filter).map_or(before, |(_, encoded)| encoded.0.clone()),
         _ => before,
     }
@@ -74,7 +82,9 @@ pub(crate) fn byte_orders(codecs: &[Codec], data_type: &DataType) -> Vec<Endian>
     match codecs.iter().find(|codec| is_serializer(codec)) {
         Some(Codec::Bytes(order)) => all(*order),
         Some(Codec::RecordBytes(orders)) => orders.clone(),
-        Some(Codec::Sharding { codecs, .. }) => byte_orders(codecs, data_type),
+        Some(Codec::Sharding { codecs, .. } | Codec::Reshape { codecs, .. }) => {
+            byte_orders(codecs, data_type)
+        }
         _ => all(Endian::Little),
     }
 }

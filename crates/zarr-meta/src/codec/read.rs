@@ -6,7 +6,7 @@ use zarr_codecs::{
     PcodecDelta, PcodecMode, StoredType, ZfpMode,
 };
 
-use super::{CHECKSUMS, LZMA_FORMATS, Registry, SHUFFLES, levels, type_after};
+use super::{CHECKSUMS, LZMA_FORMATS, Registry, SHUFFLES, extensions, levels, type_after};
 use crate::error::{Error, Result, invalid, unsupported};
 use crate::json::{Fields, Json, brief};
 use crate::parse_dtype;
@@ -53,7 +53,20 @@ impl<'a> Reader<'a> {
     }
 
     fn chain(mut self, json: &Json) -> Result<Vec<Codec>> {
-        json.list(|codec| if codec.get("id").is_some() { self.v2(codec) } else { self.v3(codec) })
+        let mut codecs =
+            json.list(|codec| if codec.get("id").is_some() { self.v2(codec) } else { self.v3(codec) })?;
+        // What follows a reshape sees other axes, so it becomes a part of it.
+        let mut end = codecs.len();
+        while let Some(position) =
+            codecs[..end].iter().rposition(|codec| matches!(codec, Codec::Reshape { .. }))
+        {
+            let rest = codecs.split_off(position + 1);
+            if let Codec::Reshape { codecs, .. } = &mut codecs[position] {
+                *codecs = rest;
+            }
+            end = position;
+        }
+        Ok(codecs)
     }
 
     pub(crate) fn v2(&mut self, json: &Json) -> Result<Codec> {
@@ -74,7 +87,13 @@ impl<'a> Reader<'a> {
                 }
                 "bytes" | "endian" => Codec::Bytes(configuration.or("endian", Endian::Little, endian)?),
                 "sharding_indexed" => reader.sharding(configuration)?,
-                _ => return reader.numcodecs(name.strip_prefix("numcodecs.").unwrap_or(name), configuration),
+                _ => match extensions::read(name, configuration, &reader.data_type)? {
+                    Some(codec) => codec,
+                    None => {
+                        return reader
+                            .numcodecs(name.strip_prefix("numcodecs.").unwrap_or(name), configuration);
+                    }
+                },
             }))
         })
     }
@@ -95,6 +114,9 @@ impl<'a> Reader<'a> {
         };
         let codec = codec.map_err(|error| error.within(name.escape_debug()))?;
         self.data_type = type_after(&codec, self.data_type.clone());
+        if let Codec::Reshape { shape, .. } = &codec {
+            *self = Self { rank: Some(shape.len()), ..self.nested()? };
+        }
         Ok(codec)
     }
 
@@ -111,6 +133,20 @@ impl<'a> Reader<'a> {
             "zlib" => Codec::Zlib { level: level(1)? },
             "bz2" => Codec::Bz2 { level: level(1)? },
             "lz4" => Codec::Lz4 { acceleration: configuration.or("acceleration", 1, levels::read)? },
+            "base64" => Codec::Base64,
+            "jenkins_lookup3" => {
+                configuration.maybe("prefix", |_| Err::<(), _>(unsupported!("only null is supported")))?;
+                Codec::JenkinsLookup3 { seed: configuration.or("initval", 0, Json::integer)? }
+            }
+            "categorize" => Codec::Categorize {
+                labels: configuration
+                    .need("labels", |json| json.list(|label| label.text().map(str::to_owned)))?,
+                decoded: configuration.need("dtype", |json| match json.as_str() {
+                    Some("|O" | "O" | "object") => Ok((DataType::String, Endian::Little)),
+                    _ => stored_type(json),
+                })?,
+                encoded: configuration.or("astype", (DataType::UInt8, Endian::Little), stored_type)?,
+            },
             "blosc" => blosc(configuration)?,
             "lzma" => lzma(configuration)?,
             "pcodec" => pcodec(configuration)?,
@@ -148,20 +184,26 @@ impl<'a> Reader<'a> {
                 let (decoded, encoded) = types("dtype", "astype")?;
                 Filter::Quantize { digits: configuration.need("digits", Json::integer)?, decoded, encoded }
             }
+            "packbits" => Filter::PackBits,
             "bitround" => Filter::BitRound { keep_bits: configuration.need("keepbits", Json::integer)? },
             _ => return Ok(None),
         }))
     }
 
-    fn sharding(&self, configuration: Fields<'_>) -> Result<Codec> {
+    /// The reader of a chain inside a shard, or after a reshape.
+    fn nested(&self) -> Result<Self> {
         if self.depth == MAX_SHARD_NESTING {
             return Err(Error::Limit(format!("shards nest deeper than the limit of {MAX_SHARD_NESTING}")));
         }
+        Ok(Self { depth: self.depth + 1, ..self.clone() })
+    }
+
+    fn sharding(&self, configuration: Fields<'_>) -> Result<Codec> {
+        let inner = self.nested()?;
         let mut chunk_shape: Vec<usize> = configuration.need("chunk_shape", Json::integers)?;
         if self.empty {
             chunk_shape.iter_mut().for_each(|len| *len = (*len).max(1));
         }
-        let inner = Self { depth: self.depth + 1, ..self.clone() };
         let codecs = configuration.need("codecs", |json| inner.chain(json))?;
         let built_in = |json| parse_codecs(json, &DataType::UInt64, &Registry::new());
         let index = configuration.need("index_codecs", |json| index_format(&built_in(json)?))?;

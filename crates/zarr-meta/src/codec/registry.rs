@@ -41,7 +41,7 @@ impl Registry {
     #[must_use]
     pub fn with_codecs(self, codecs: &[Codec]) -> Self {
         codecs.iter().fold(self, |registry, codec| match codec {
-            Codec::Sharding { codecs, .. } => registry.with_codecs(codecs),
+            Codec::Sharding { codecs, .. } | Codec::Reshape { codecs, .. } => registry.with_codecs(codecs),
             Codec::Custom(codec) => registry.with_instance(codec.clone()),
             _ => registry,
         })

@@ -5,7 +5,7 @@ use zarr_codecs::{
     BloscShuffle, Codec, DataType, Endian, Filter, LzmaFilter, PcodecDelta, PcodecMode, StoredType, ZfpMode,
 };
 
-use super::{CHECKSUMS, LZMA_FORMATS, SHUFFLES, type_after};
+use super::{CHECKSUMS, LZMA_FORMATS, SHUFFLES, extensions, type_after};
 use crate::dtype_to_json;
 use crate::error::{Error, Result, unsupported};
 use crate::json::{Attributes, Json, object};
@@ -18,6 +18,10 @@ pub(crate) fn write_v2(codec: &Codec) -> Result<Json> {
 }
 
 pub(crate) fn write_v3(codecs: &[Codec], data_type: &DataType) -> Result<Json> {
+    objects(codecs, data_type).map(Json::from)
+}
+
+fn objects(codecs: &[Codec], data_type: &DataType) -> Result<Vec<Attributes>> {
     let mut data_type = data_type.clone();
     let mut chain = Vec::new();
     for codec in codecs {
@@ -31,9 +35,12 @@ pub(crate) fn write_v3(codecs: &[Codec], data_type: &DataType) -> Result<Json> {
         } else {
             object! {"name": name, "configuration": configuration}
         });
+        if let Codec::Reshape { codecs, .. } = codec {
+            chain.extend(objects(codecs, &data_type)?);
+        }
         data_type = type_after(codec, data_type);
     }
-    Ok(chain.into())
+    Ok(chain)
 }
 
 /// The codecs that have a v3 name of their own.
@@ -71,7 +78,7 @@ fn registered<'a>(codec: &'a Codec, data_type: &DataType) -> Result<Option<(&'a 
             ("blosc", configuration)
         }
         Codec::Crc32c | Codec::VlenUtf8 | Codec::VlenBytes | Codec::Custom(_) => numcodecs(codec)?,
-        _ => return Ok(None),
+        _ => return extensions::write(codec, data_type),
     }))
 }
 
@@ -122,6 +129,14 @@ fn numcodecs(codec: &Codec) -> Result<(&str, Attributes)> {
         Codec::Pcodec { level, mode, delta, page_len } => {
             ("pcodec", pcodec(*level, *mode, *delta, *page_len)?)
         }
+        Codec::Base64 => ("base64", Attributes::new()),
+        Codec::JenkinsLookup3 { seed } => {
+            ("jenkins_lookup3", object! {"initval": *seed, "prefix": Json::Null})
+        }
+        Codec::Categorize { labels, decoded, encoded } => (
+            "categorize",
+            object! {"labels": labels.clone(), "dtype": spell(decoded)?, "astype": spell(encoded)?},
+        ),
         Codec::Zfp(mode) => ("zfpy", zfp(*mode)?),
         Codec::Filter(filter) => write_filter(filter)?,
         Codec::Custom(custom) => {
@@ -167,8 +182,11 @@ fn zfp(mode: ZfpMode) -> Result<Attributes> {
     })
 }
 
+fn spell((data_type, order): &StoredType) -> Result<Json> {
+    dtype_to_json(data_type, *order)
+}
+
 fn write_filter(filter: &Filter) -> Result<(&'static str, Attributes)> {
-    let spell = |(data_type, order): &StoredType| dtype_to_json(data_type, *order);
     // With an integer, NumPy keeps integer data in its own type.
     let number = |value: f64| Json::from(value).as_i64().map_or(value.into(), Json::from);
     Ok(match filter {
@@ -182,6 +200,7 @@ fn write_filter(filter: &Filter) -> Result<(&'static str, Attributes)> {
         Filter::Quantize { digits, decoded, encoded } => {
             ("quantize", object! {"digits": *digits, "dtype": spell(decoded)?, "astype": spell(encoded)?})
         }
+        Filter::PackBits => ("packbits", Attributes::new()),
         Filter::BitRound { keep_bits } => ("bitround", object! {"keepbits": *keep_bits}),
         Filter::AsType { decoded, encoded } => {
             ("astype", object! {"encode_dtype": spell(encoded)?, "decode_dtype": spell(decoded)?})

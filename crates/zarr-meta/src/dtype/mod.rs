@@ -1,5 +1,6 @@
 //! Element types, as NumPy and Zarr v2 spell them and as Zarr v3 does.
 
+pub(crate) mod date;
 mod numpy;
 pub(crate) mod v3;
 

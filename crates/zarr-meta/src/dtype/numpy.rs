@@ -1,6 +1,6 @@
 //! NumPy's type strings and field lists.
 
-use zarr_codecs::{DataType, Endian, Field, TimeUnit};
+use zarr_codecs::{DataType, Endian, Field, NarrowType, TimeUnit};
 
 use super::{SIMPLE, checked, leaves, record, unknown};
 use crate::error::{Result, invalid, unsupported};
@@ -45,6 +45,9 @@ fn field(position: usize, json: &Json, orders: &mut Vec<Endian>) -> Result<Field
 fn scalar(text: &str) -> Option<DataType> {
     if let Some((data_type, ..)) = SIMPLE.iter().find(|(_, name, code)| text == *name || text == *code) {
         return Some(data_type.clone());
+    }
+    if let Some(narrow) = NarrowType::from_name(text) {
+        return Some(DataType::Narrow(narrow));
     }
     if let Some(step) = text.strip_prefix("M8").or_else(|| text.strip_prefix("datetime64")) {
         return time_step(step).map(|(unit, scale)| DataType::DateTime { unit, scale });
@@ -92,7 +95,8 @@ pub(crate) fn write(data_type: &DataType, orders: &mut dyn Iterator<Item = Endia
         Endian::Big => '>',
     };
     let code = match data_type {
-        // tensorstore's spelling, which has no byte order.
+        // tensorstore's spellings, which have no byte order.
+        DataType::Narrow(narrow) => return Ok(narrow.name().into()),
         DataType::BFloat16 if order == '<' => return Ok("bfloat16".into()),
         DataType::BFloat16 => return Err(unsupported!("Zarr v2 has no big-endian bfloat16")),
         DataType::String | DataType::Bytes => "O".to_owned(),

@@ -1,6 +1,6 @@
 //! The `data_type` of Zarr v3, with the registered extensions and zarr-python's own.
 
-use zarr_codecs::{DataType, Field, TimeUnit};
+use zarr_codecs::{DataType, Field, NarrowType, TimeUnit};
 
 use super::{SIMPLE, checked, record, unknown};
 use crate::error::{Result, invalid, unsupported};
@@ -12,6 +12,8 @@ pub(crate) fn read(json: &Json) -> Result<DataType> {
     checked(match name {
         "string" | "variable_length_utf8" => DataType::String,
         "bytes" | "variable_length_bytes" => DataType::Bytes,
+        "complex_float32" => DataType::Complex64,
+        "complex_float64" => DataType::Complex128,
         "null_terminated_bytes" => DataType::FixedBytes(length()?),
         "raw_bytes" => DataType::Raw(length()?),
         "fixed_length_utf32" if length()? % 4 == 0 => DataType::FixedUnicode(length()? / 4),
@@ -32,7 +34,7 @@ pub(crate) fn read(json: &Json) -> Result<DataType> {
 fn plain(name: &str) -> Option<DataType> {
     let bits = name.strip_prefix('r').and_then(|bits| bits.parse::<usize>().ok());
     let raw = bits.filter(|bits| bits % 8 == 0).map(|bits| DataType::Raw(bits / 8));
-    raw.or_else(|| {
+    raw.or_else(|| NarrowType::from_name(name).map(DataType::Narrow)).or_else(|| {
         SIMPLE.iter().find(|(_, known, _)| *known == name).map(|(data_type, ..)| data_type.clone())
     })
 }

@@ -6,6 +6,7 @@ mod corpus;
 mod groups;
 mod json;
 mod refusals;
+mod writers;
 
 use zarr_meta::{ArrayMetadata, Json, Registry, Result};
 

@@ -73,7 +73,7 @@ fn members(fields: &Json) -> Option<(&Json, bool, Vec<u64>)> {
 
 /// The header of a little-endian array in C order.
 pub(super) fn write(shape: &[u64], data_type: &DataType) -> Result<Vec<u8>> {
-    let has_name = !data_type.is_variable() && *data_type != DataType::BFloat16;
+    let has_name = !data_type.is_variable() && !matches!(data_type, DataType::BFloat16 | DataType::Narrow(_));
     let descr = zarr_meta::dtype_to_json(data_type, Endian::Little).ok().filter(|_| has_name);
     let descr =
         descr.ok_or_else(|| Error::InvalidArgument(format!("a .npy file cannot hold {data_type}")))?;

@@ -36,13 +36,18 @@ impl Filter {
             Self::Quantize { .. } => "quantize",
             Self::BitRound { .. } => "bitround",
             Self::AsType { .. } => "astype",
+            Self::PackBits => "packbits",
+            Self::ScaleOffset { .. } => "scale_offset",
+            Self::CastValue(_) => "cast_value",
         }
     }
 
     /// The decoded and the encoded type, given the elements that arrive.
     pub(crate) fn types(&self, arriving: &StoredType) -> [StoredType; 2] {
         match self {
-            Self::BitRound { .. } => [arriving.clone(), arriving.clone()],
+            Self::BitRound { .. } | Self::ScaleOffset { .. } => [arriving.clone(), arriving.clone()],
+            Self::PackBits => [(DataType::Bool, arriving.1), (DataType::UInt8, arriving.1)],
+            Self::CastValue(cast) => [arriving.clone(), (cast.data_type.clone(), arriving.1)],
             Self::Delta { decoded, encoded }
             | Self::FixedScaleOffset { decoded, encoded, .. }
             | Self::Quantize { decoded, encoded, .. }
@@ -58,6 +63,9 @@ impl NumberFilter {
             return Err(Error::Unsupported(format!("{name} cannot turn {} into {}", types[0].0, types[1].0)));
         };
         let operation = match *filter {
+            Filter::PackBits | Filter::ScaleOffset { .. } | Filter::CastValue(_) => {
+                return Err(invalid(name, "it cannot come after the array has become bytes"));
+            }
             Filter::AsType { .. } => Operation::Cast,
             Filter::Delta { .. } => Operation::Delta,
             Filter::FixedScaleOffset { offset, scale, .. } => {
