@@ -343,6 +343,6 @@ def test_another_packages_codec_falls_back_inside_a_shard_too(path, fallbacks):
 
 
 def test_a_codec_that_the_engine_lacks_falls_back(path, fallbacks):
-    fallbacks.append("pickle")
-    array = zarr.create_array(path, data=VALUES, zarr_format=2, compressors={"id": "pickle"})
+    fallbacks.append("json2")
+    array = zarr.create_array(path, data=VALUES, zarr_format=2, compressors={"id": "json2"})
     assert_same(array[...], VALUES)

@@ -45,6 +45,9 @@ class Attributes(MutableMapping[str, Any]):
         return self.asdict().values()
 
     def __getitem__(self, name: str) -> Any:
+        # A lone surrogate crosses to the native module only inside JSON.
+        if isinstance(name, str) and not name.isascii():
+            return self.asdict()[name]
         if not isinstance(name, str) or (text := self._owner._attribute(name)) is None:
             raise KeyError(name)
         return json.loads(text)

@@ -1,6 +1,7 @@
 //! Comparing what two arrays say of their values, whatever their formats.
 
-use super::xarray::{self, DIMENSIONS, MASK};
+use super::MASK;
+use super::xarray::{self, DIMENSIONS};
 use crate::{ArrayMetadata, Attributes, Format, GridAxis, Json};
 
 /// What an array says of its values, in terms that those of another array can be compared with.

@@ -17,6 +17,9 @@ use crate::json::{Attributes, Json};
 use crate::key::KeyEncoding;
 use crate::{Document, Format, GridAxis, NodeKind, Registry, codec, fill, grid};
 
+/// The attribute in which netCDF and xarray name the value that marks missing data.
+const MASK: &str = "_FillValue";
+
 /// All that says where an array's elements are and what they mean.
 #[derive(Debug, Clone, PartialEq)]
 struct Layout {

@@ -6,8 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use zarr_codecs::{Codec, DataType, Endian};
 
-use super::read_names;
-use super::xarray::MASK;
+use super::{MASK, read_names};
 use crate::Document;
 use crate::error::{Result, invalid};
 use crate::json::{Attributes, Json};

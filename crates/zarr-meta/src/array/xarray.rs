@@ -8,13 +8,12 @@
 use base64::Engine;
 use zarr_codecs::DataType;
 
-use super::{Layout, netcdf, read_names};
+use super::{Layout, MASK, netcdf, read_names};
 use crate::fill::{self, BASE64};
 use crate::json::{Attributes, Json};
 use crate::{Document, Format};
 
 pub(super) const DIMENSIONS: &str = "_ARRAY_DIMENSIONS";
-pub(super) const MASK: &str = "_FillValue";
 
 /// The names in a v2 array. They are only attributes, so ones that make no sense are ignored.
 pub(super) fn dimension_names(document: &Document) -> Option<Vec<Option<String>>> {
