@@ -2,12 +2,15 @@
 
 import contextlib
 import fcntl
+import json
 import math
 import multiprocessing
+import os
 import subprocess
 import sys
 import textwrap
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -37,6 +40,15 @@ def assert_same(found, expected):
 def files(folder):
     """The content of every file below `folder`."""
     return {str(p.relative_to(folder)): p.read_bytes() for p in sorted(folder.rglob("*")) if p.is_file()}
+
+
+def corpus_entries():
+    """The arrays in the folder that `ZSHARD_CORPUS` names, which must have some. Unset, none."""
+    if "ZSHARD_CORPUS" not in os.environ:
+        return []
+    entries = json.loads(Path(os.environ["ZSHARD_CORPUS"], "manifest.json").read_text("utf-8"))
+    assert any(entry["tier"] == "core" for entry in entries), "ZSHARD_CORPUS names a folder without arrays"
+    return entries
 
 
 def open_tensorstore(path, **spec):

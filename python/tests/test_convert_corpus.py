@@ -1,7 +1,6 @@
 """Every array of the corpus that `ZSHARD_CORPUS` names converts, and zarr-python reads the result."""
 
 import hashlib
-import json
 import os
 from pathlib import Path
 
@@ -10,13 +9,14 @@ import pytest
 import xarray as xr
 import zarr
 from command import convert, run
+from support import corpus_entries
 
 import zshard
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 CORPUS = Path(os.environ.get("ZSHARD_CORPUS", ""))
-ENTRIES = json.loads((CORPUS / "manifest.json").read_text("utf-8")) if "ZSHARD_CORPUS" in os.environ else []
+ENTRIES = corpus_entries()
 FLAGS = {
     "plain": lambda shape: [],
     "rechunked": lambda shape: ["--chunks", ",".join(str(n // 3 + 1) for n in shape)] if shape else [],

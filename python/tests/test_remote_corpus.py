@@ -1,7 +1,6 @@
 """The corpus reads the same over S3 and HTTP, and from archives."""
 
 import hashlib
-import json
 import os
 import zipfile
 from pathlib import Path
@@ -12,6 +11,7 @@ from remote_servers import (
     serve_folder,
     upload,
 )
+from support import corpus_entries
 
 import zshard
 
@@ -22,8 +22,7 @@ def corpus():
     if "ZSHARD_CORPUS" not in os.environ:
         pytest.skip("ZSHARD_CORPUS names no folder")
     folder = Path(os.environ["ZSHARD_CORPUS"])
-    entries = json.loads((folder / "manifest.json").read_text(encoding="utf-8"))
-    return folder, [entry for entry in entries if entry["tier"] == "core"]
+    return folder, [entry for entry in corpus_entries() if entry["tier"] == "core"]
 
 
 def corpus_files(folder, entries):

@@ -142,7 +142,12 @@ class Group:
     def keys(self) -> list[str]: ...
     def walk(self) -> list[tuple[str, Array | Group]]: ...
     def create_array(
-        self, path: str, shape: Lengths, dtype: np.dtype[Any], layout: Mapping[str, Any]
+        self,
+        path: str,
+        shape: Lengths,
+        dtype: np.dtype[Any],
+        layout: Mapping[str, Any],
+        values: Any = None,
     ) -> Array: ...
     def create_group(self, path: str, attributes: Mapping[str, Any], overwrite: bool) -> Group: ...
     def delete(self, path: str) -> bool: ...
@@ -220,6 +225,7 @@ def create_array(
     dtype: np.dtype[Any],
     layout: Mapping[str, Any],
     options: Mapping[str, Any],
+    values: Any = None,
 ) -> Array: ...
 def create_group(
     at: Location | None,

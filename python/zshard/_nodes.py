@@ -62,7 +62,7 @@ def create(
     Args:
         shape: By default, that of `data`.
         dtype: By default, that of `data`, or float64. `str` and `bytes` give elements of any length.
-        data: The values, broadcast to `shape`.
+        data: The values, broadcast to `shape`. The array opens only once they are all stored.
         chunks: The shape that is compressed and read as one. "auto" (the default) aims at `chunk_bytes`.
         shards: The shape that is stored as one file, in whole chunks. "auto" (the default) aims at
             `shard_bytes`, and None stores each chunk in its own file.
@@ -74,7 +74,7 @@ def create(
         dimension_names: A name, or None, for each axis.
         attributes: JSON values.
         zarr_format: 3 (the default), or 2, which has no shards.
-        overwrite: Whether to replace an array or group that is there.
+        overwrite: Whether to replace an array or group that is there. It stays until the new array is whole.
 
     Raises:
         FileExistsError: If something is there and `overwrite` is not set.
@@ -82,9 +82,7 @@ def create(
     layout = {name: value for name, value in options.items() if name in Layout.__annotations__}
     rest = {name: value for name, value in options.items() if name not in layout}
     shape, element_type, values = _contents(shape, dtype, data)
-    return _filled(
-        _native.create_array(location, shape, element_type, {**layout, "data": values}, rest), values
-    )
+    return _native.create_array(location, shape, element_type, layout, rest, values)
 
 
 def create_group(
@@ -141,9 +139,7 @@ class Group(Mapping[str, "Array | Group"]):
     ) -> Array:
         """Creates an array in this group, with the arguments of `zshard.create`."""
         shape, element_type, values = _contents(shape, dtype, data)
-        return _filled(
-            self._group.create_array(name, shape, element_type, {**layout, "data": values}), values
-        )
+        return self._group.create_array(name, shape, element_type, layout, values)
 
     def create_group(
         self, name: str, *, attributes: Mapping[str, Any] | None = None, overwrite: bool = False
@@ -215,9 +211,3 @@ def _element_type(dtype: DTypeLike | None) -> np.dtype[Any]:
     """NumPy would cut or pad `str` and `bytes` to one length."""
     found = np.dtype("T" if isinstance(dtype, str) and dtype == "string" else dtype)
     return np.dtype({"U": "T", "S": "O"}[found.kind]) if found.kind in "US" and not found.itemsize else found
-
-
-def _filled(array: Array, values: NDArray[Any] | None) -> Array:
-    if values is not None:
-        array[...] = values
-    return array

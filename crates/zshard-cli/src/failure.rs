@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use zshard::{Error, Json};
 
+use crate::args::Common;
 use crate::text::escape;
 
 pub(crate) struct Failure {
@@ -25,10 +26,10 @@ impl Failure {
         Self { hint: Some(hint.into()), ..self }
     }
 
-    pub(crate) fn print(&self, json: bool) {
+    pub(crate) fn print(&self, common: &Common) {
         let hint = self.hint.as_deref().map(|hint| format!("hint: {}\n", escape(hint))).unwrap_or_default();
         _ = write!(io::stderr(), "error: {}\n{hint}", escape(&self.message));
-        if json {
+        if common.json {
             let fields = [("error", self.message.as_str().into()), ("hint", self.hint.as_deref().into())];
             _ = writeln!(io::stdout(), "{}", crate::document(&Json::object(fields)));
         }

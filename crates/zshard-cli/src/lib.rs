@@ -15,7 +15,7 @@ use clap::Parser;
 use clap::error::{ContextKind, ContextValue};
 use zshard::Json;
 
-use crate::args::Args;
+use crate::args::{Args, Common};
 use crate::commands::Report;
 use crate::failure::Failure;
 
@@ -31,11 +31,11 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
             return if error.use_stderr() { 2 } else { 0 };
         }
     };
-    let outcome = commands::run(&args).and_then(|report| print(&report, args.common.json).map(|()| report));
+    let outcome = commands::run(&args).and_then(|report| print(&report, &args.common).map(|()| report));
     match outcome {
         Ok(report) => u8::from(!report.is_good),
         Err(failure) => {
-            failure.print(args.common.json);
+            failure.print(&args.common);
             failure.status
         }
     }
@@ -54,8 +54,8 @@ fn hide_secrets(error: &mut clap::Error) {
     }
 }
 
-fn print(report: &Report, json: bool) -> Result<(), Failure> {
-    let lines = if json {
+fn print(report: &Report, common: &Common) -> Result<(), Failure> {
+    let lines = if common.json {
         vec![document(&report.json)]
     } else {
         report.lines.iter().map(|line| text::escape(line)).collect()

@@ -6,6 +6,7 @@ use zarr_meta::{ArrayMetadata, translate_codecs};
 use super::options::{ConvertOptions, Shards};
 use zshard_engine::layout::Layout;
 use zshard_engine::{ArrayBuilder, Error, Result};
+use zshard_source::source::Detail;
 
 pub(super) struct Design {
     pub(super) metadata: ArrayMetadata,
@@ -46,9 +47,12 @@ pub(super) fn check_settings(options: &ConvertOptions, arrays: &[&ArrayMetadata]
         .map_or(Ok(()), |text| zshard_engine::create::parse_compressor(text).map(drop))
 }
 
-/// The target of a `.npy` file, whose chunks and codecs are only a way to read it.
-pub(super) fn for_plain(source: &Layout, options: &ConvertOptions) -> Result<Design> {
-    let builder = ArrayBuilder::new(source.shape(), source.metadata.data_type().clone());
+/// The target of an array in another format, whose chunks and codecs are only a way to read it.
+pub(super) fn for_foreign(source: &Layout, detail: Detail, options: &ConvertOptions) -> Result<Design> {
+    let builder = match detail {
+        Detail::Values => ArrayBuilder::new(source.shape(), source.metadata.data_type().clone()),
+        Detail::Labels | Detail::Zarr => ArrayBuilder::like(&source.metadata),
+    };
     let builder = Shapes { source, options }.apply(builder, None);
     let metadata =
         options.compressor.iter().fold(builder, |builder, text| builder.compressor(text)).metadata()?;
@@ -60,22 +64,23 @@ pub(super) fn for_array(source: &Layout, options: &ConvertOptions) -> Result<Des
     let own = chunk_chain(source);
     let (flat, chunk) = flatten(source);
     let builder = Shapes { source, options }.apply(ArrayBuilder::like(&source.metadata), Some(chunk));
-    let design = |metadata: ArrayMetadata, kept: bool| {
+    let design = |metadata: ArrayMetadata, asked: Option<&[Codec]>| {
         let target = Layout::new(metadata.clone(), "the target")?;
         let translated = translate_codecs(&own, metadata.data_type(), metadata.format());
-        let same_codecs = kept || translated.is_ok_and(|codecs| codecs == chunk_chain(&target));
+        let same_codecs =
+            asked == Some(&own) || translated.is_ok_and(|codecs| codecs == chunk_chain(&target));
         Ok::<_, Error>(Design { same_chunks: same_codecs && source.chunks == target.chunks, metadata })
     };
     if let Some(text) = &options.compressor {
-        return design(builder.compressor(text).metadata()?, false);
+        return design(builder.compressor(text).metadata()?, None);
     }
     let with = |codecs: Vec<Codec>| builder.clone().codecs(codecs).metadata();
     if let Ok(metadata) = with(flat.clone())
-        && let kept @ Design { same_chunks: true, .. } = design(metadata, flat == own)?
+        && let kept @ Design { same_chunks: true, .. } = design(metadata, Some(&flat))?
     {
         return Ok(kept);
     }
-    design(recoding(&builder, flat)?, false)
+    design(recoding(&builder, flat)?, None)
 }
 
 /// The target if its chunks must be encoded anew, with those of `codecs` that change no value.

@@ -1,22 +1,73 @@
-//! Telling whether a source has changed since a conversion began.
+//! Telling whether a conversion is the one that a journal describes, and whether its source has changed since.
+//!
+//! Journals outlive the program that wrote them, so the hash function and the bytes that it is fed are both fixed
+//! here. The exception is a key's version, which only its store can spell: should that change, a conversion is
+//! refused as if its source had, which is safe.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{Hash, Hasher};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
+use siphasher::sip::SipHasher13;
 use zshard_engine::call::Access;
 use zshard_engine::{Monitor, Result};
 use zshard_source::chunks::{Cells, Chunks};
 use zshard_source::settle::{open_settled, settling_deadline};
+use zshard_source::source::Revision;
 
-/// A number that changes when any stored chunk does; `None` if the store cannot tell.
-pub(super) fn fingerprint(array: &Chunks, cells: &Cells, monitor: Option<&Monitor>) -> Result<Option<u64>> {
+/// SipHash-1-3 with a key of zeros.
+#[derive(Default)]
+pub(super) struct Fingerprint(SipHasher13);
+
+impl Fingerprint {
+    pub(super) fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
+        self.0.write(bytes);
+        self
+    }
+
+    /// It ends with a byte that UTF-8 never has.
+    pub(super) fn text(&mut self, text: &str) -> &mut Self {
+        self.bytes(text.as_bytes()).bytes(&[0xFF])
+    }
+
+    pub(super) fn number(&mut self, number: u64) -> &mut Self {
+        self.bytes(&number.to_le_bytes())
+    }
+
+    pub(super) fn numbers(&mut self, numbers: &[u64]) -> &mut Self {
+        numbers.iter().fold(self.number(numbers.len() as u64), |print, &number| print.number(number))
+    }
+
+    pub(super) fn texts(&mut self, texts: &[String]) -> &mut Self {
+        texts.iter().fold(self.number(texts.len() as u64), |print, text| print.text(text))
+    }
+
+    pub(super) fn finish(&self) -> u64 {
+        self.0.finish()
+    }
+}
+
+/// A number that changes when any value of `array` does; `None` if that cannot be told.
+pub(super) fn of_values(
+    array: &Chunks,
+    cells: &Cells,
+    revision: &Revision,
+    monitor: Option<&Monitor>,
+) -> Result<Option<u64>> {
+    match revision {
+        Revision::OfChunks => of_chunks(array, cells, monitor),
+        Revision::Stamp(stamp) => Ok(Some(Fingerprint::default().bytes(stamp).finish())),
+        Revision::Unknown => Ok(None),
+    }
+}
+
+fn of_chunks(array: &Chunks, cells: &Cells, monitor: Option<&Monitor>) -> Result<Option<u64>> {
     let (sum, known, deadline) = (AtomicU64::new(0), AtomicBool::new(true), settling_deadline());
     let call = array.call(monitor, Access::Read);
     cells.for_each(&call, |address| {
         if let Some(object) = call.io(|| open_settled(&*array.folder.store, &address.key, deadline))? {
-            let mut hasher = DefaultHasher::new();
-            (&address.key, object.size(), object.version()).hash(&mut hasher);
-            sum.fetch_add(hasher.finish(), Relaxed);
+            let mut print = Fingerprint::default();
+            object.version().hash(&mut print.text(&address.key).number(object.size()).0);
+            sum.fetch_add(print.finish(), Relaxed);
             known.fetch_and(object.version().is_some(), Relaxed);
         }
         Ok(())

@@ -7,12 +7,14 @@
 //! | `.zshard-convert/nodes` | The target's documents |
 //! | `.zshard-convert/done/` | A key for each finished part, and for each finished stage |
 //! | `.zshard-convert/scratch/` | Intermediate arrays |
+//! | `.zshard-convert/new/` | The result, while an old target is still in its place |
 
 use zarr_meta::{Document, Json};
 
 use super::part::{NewNode, Part};
-use super::route::Method;
+use super::passes::Method;
 use zshard_engine::folder::Folder;
+use zshard_engine::node::{self, Room};
 use zshard_engine::{Error, Result};
 
 pub(super) const STATE: &str = ".zshard-convert.json";
@@ -20,21 +22,25 @@ pub(super) const FOLDER: &str = ".zshard-convert";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Phase {
-    /// The folder is claimed. Nothing else in it is of value.
+    /// The folder is claimed. Nothing else in it is of value, but an old target.
     Claimed,
     /// Parts can run.
     Running,
     /// Every chunk is stored; the intermediates may be gone.
     Stored,
+    /// The result is whole, and the old target that it replaces is gone.
+    Vacated,
     /// The target is complete.
     Published,
 }
 
-const PHASES: [Phase; 4] = [Phase::Claimed, Phase::Running, Phase::Stored, Phase::Published];
+const PHASES: [Phase; 5] = [Phase::Claimed, Phase::Running, Phase::Stored, Phase::Vacated, Phase::Published];
 
 #[derive(Debug, Clone)]
 pub(super) struct State {
     pub(super) phase: Phase,
+    /// Whether there was an old target, so that the result is made beside it.
+    pub(super) room: Room,
     pub(super) settings: u64,
     pub(super) contents: Option<u64>,
     /// How many parts each stage has.
@@ -45,7 +51,7 @@ pub(super) struct State {
 
 impl State {
     pub(super) fn is_same_conversion(&self, other: &Self) -> bool {
-        (self.settings, self.contents) == (other.settings, other.contents)
+        (self.settings, self.contents, self.room) == (other.settings, other.contents, other.room)
     }
 
     fn to_json(&self) -> Json {
@@ -53,6 +59,7 @@ impl State {
         Json::object([
             ("about", "An unfinished conversion. The same `zshard convert` command resumes it.".into()),
             ("phase", format!("{:?}", self.phase).into()),
+            ("replaces", (self.room == Room::Taken).into()),
             ("settings", self.settings.into()),
             ("contents", self.contents.into()),
             ("stages", self.stages.clone().into()),
@@ -71,6 +78,11 @@ impl State {
         let phase = json.get("phase")?.as_str()?;
         Some(Self {
             phase: PHASES.into_iter().find(|known| format!("{known:?}") == phase)?,
+            room: if json.get("replaces").and_then(Json::as_bool) == Some(true) {
+                Room::Taken
+            } else {
+                Room::Vacant
+            },
             settings: json.get("settings")?.as_u64()?,
             contents: json.get("contents")?.as_u64(),
             stages: json.get("stages")?.as_array()?.iter().map(Json::as_u64).collect::<Option<_>>()?,
@@ -98,7 +110,7 @@ impl Journal<'_> {
         Json::parse(bytes).ok().as_ref().and_then(parse).map(Some).ok_or_else(|| self.damaged(key))
     }
 
-    fn put(&self, key: String, bytes: &[u8]) -> Result<()> {
+    pub(super) fn put(&self, key: String, bytes: &[u8]) -> Result<()> {
         let mut update = self.0.store.update(&key)?;
         update.write(bytes)?;
         self.commit(key, update)
@@ -216,20 +228,19 @@ impl Journal<'_> {
         Ok(self.0.store.delete_prefix(&self.key("scratch/"))?)
     }
 
+    /// Removes the journal's folder.
+    pub(super) fn remove_work(&self) -> Result<()> {
+        Ok(self.0.store.delete_prefix(&self.key(""))?)
+    }
+
     /// Removes the journal, its state last.
     pub(super) fn remove(&self) -> Result<()> {
-        self.0.store.delete_prefix(&self.key(""))?;
+        self.remove_work()?;
         Ok(self.0.store.delete(&self.0.key(STATE))?)
     }
 
     /// Removes all but the state, and first what would let the folder be opened.
     pub(super) fn discard_rest(&self) -> Result<()> {
-        let Folder { store, prefix, .. } = self.0;
-        let mut entries = store.list_dir(prefix)?;
-        entries.sort_by_key(|entry| !zarr_meta::is_metadata_name(entry));
-        for key in entries.iter().filter(|entry| *entry != STATE).map(|entry| self.0.key(entry)) {
-            if key.ends_with('/') { store.delete_prefix(&key)? } else { store.delete(&key)? }
-        }
-        Ok(())
+        node::discard(self.0, &[STATE])
     }
 }

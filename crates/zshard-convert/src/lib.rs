@@ -1,9 +1,10 @@
 //! Copying a hierarchy into another layout.
 //!
-//! A [`design`] says what each new array looks like, and a [`route`] takes it there in up to three
-//! steps, each of which [`pack`]s or [`recode`]s. The [`plan`] cuts the steps into parts that write
+//! A [`design`] says what each new array looks like, and up to three [`passes`] take it there,
+//! each of which [`pack`]s or [`recode`]s. The [`plan`] cuts the passes into parts that write
 //! distinct shards, and the [`journal`] keeps them in the target, so any process can run any part.
 
+mod claim;
 mod design;
 mod fingerprint;
 mod journal;
@@ -11,9 +12,9 @@ mod options;
 mod overlap;
 mod pack;
 mod part;
+mod passes;
 mod plan;
 mod recode;
-mod route;
 mod run;
 mod sample;
 mod target;
@@ -21,18 +22,20 @@ mod work;
 
 use std::fmt;
 
+use self::claim::{Claim, claim};
 use self::journal::{Phase, State};
 pub use self::options::{ConvertOptions, parse_size};
+pub use self::passes::Method;
 use self::plan::Plan;
-pub use self::route::Method;
 use self::target::Target;
-use zshard_engine::{Error, Location, Monitor, Result};
+use zshard_engine::node::{Replacement, Room};
+use zshard_engine::{Changed, Error, Location, Monitor, Result};
 use zshard_source::source::Source;
 
 /// Copies an array or a group, with all below it, and gives each array's path and how it was copied.
 ///
 /// Either side may be a `.npy` file or a `.zip` store. The source is never changed. The target does
-/// not open until it is complete, and the same call resumes it after a kill or a failure.
+/// not open until it is complete, and an old one stays until then. The same call resumes it after a kill or a failure.
 ///
 /// ```
 /// use zshard::{Array, ArrayBuilder, ConvertOptions, DataType, Location, Options};
@@ -64,7 +67,7 @@ pub fn convert(
 /// those of one stage in any order and at once, but stage after stage. Then one
 /// [finishes](Self::finish). Every step can be repeated after a failure.
 pub struct Conversion {
-    source: Source,
+    source: Box<dyn Source>,
     target: Target,
     state: State,
     resumed: bool,
@@ -75,7 +78,8 @@ impl Conversion {
     /// Plans a conversion and claims its target, or takes up an unfinished one.
     ///
     /// # Errors
-    /// If the settings do not suit the source, or the target overlaps it. Without
+    /// If the settings do not suit the source, if that has keys that look like chunks but that its metadata
+    /// does not account for, or if the target overlaps it. Without
     /// [`overwrite`](ConvertOptions::overwrite), also if the target exists, or is unfinished but had
     /// other settings or a source that has changed since. Nothing is changed then.
     pub fn begin(
@@ -83,20 +87,32 @@ impl Conversion {
         target: impl Into<Location>,
         options: &ConvertOptions,
     ) -> Result<Self> {
-        let (source, target) = ends(source.into(), target.into(), options)?;
-        let plan = Plan::new(&source, &target, options)?;
+        Self::begin_from(zshard_source::open(source.into(), &options.source)?, target, options)
+    }
+
+    /// As [`begin`](Self::begin), from a source in any format.
+    #[doc(hidden)]
+    pub fn begin_from(
+        source: Box<dyn Source>,
+        target: impl Into<Location>,
+        options: &ConvertOptions,
+    ) -> Result<Self> {
+        let target = Target::new(target.into(), &options.target)?;
+        let plan = Plan::new(&*source, &target, options)?;
         let Plan { settings, contents, .. } = plan;
         let fresh = State {
             phase: Phase::Claimed,
+            room: Room::Vacant,
             settings,
             contents,
             stages: Vec::new(),
             work: 0,
             arrays: plan.methods(),
         };
-        let earlier = claim(&target, &fresh, options.overwrite)?;
-        let resumed = earlier.is_some();
-        let state = earlier.map_or_else(|| start(&target, &plan, fresh), Ok)?;
+        let (state, resumed) = match claim(&target, fresh, options.existing)? {
+            Claim::Fresh(state) => (start(&target, &plan, state)?, false),
+            Claim::Resumed(state) => (state, true),
+        };
         Ok(Self { source, target, state, resumed, monitor: options.monitor.clone() })
     }
 
@@ -109,7 +125,17 @@ impl Conversion {
         target: impl Into<Location>,
         options: &ConvertOptions,
     ) -> Result<Self> {
-        let (source, target) = ends(source.into(), target.into(), options)?;
+        Self::open_from(zshard_source::open(source.into(), &options.source)?, target, options)
+    }
+
+    /// As [`open`](Self::open), from a source in any format.
+    #[doc(hidden)]
+    pub fn open_from(
+        source: Box<dyn Source>,
+        target: impl Into<Location>,
+        options: &ConvertOptions,
+    ) -> Result<Self> {
+        let target = Target::new(target.into(), &options.target)?;
         let state = target.journal().state()?.filter(|state| state.phase > Phase::Claimed);
         let state = state.ok_or_else(|| not_under_way(&target))?;
         Ok(Self { source, target, state, resumed: true, monitor: options.monitor.clone() })
@@ -149,14 +175,14 @@ impl Conversion {
             return Ok(());
         }
         let journal = self.target.journal();
-        let work = journal.part(&self.state, stage, part, &self.source.named.options.registry)?;
+        let work = journal.part(&self.state, stage, part, &self.source.options().registry)?;
         if journal.is_done(stage, part)? {
             return self.monitor.as_ref().map_or(Ok(()), |monitor| monitor.report(work.weight));
         }
         journal.require_before(&self.state, stage)?;
         let running =
             || if self.phase()? == Phase::Running { Ok(()) } else { Err(not_under_way(&self.target)) };
-        work.run((&self.source, &self.target), self.monitor.as_ref(), &running)?;
+        work.run((&*self.source, &self.target), self.state.room, self.monitor.as_ref(), &running)?;
         running()?;
         journal.set_done(stage, part)
     }
@@ -176,11 +202,20 @@ impl Conversion {
             journal.require_before(&self.state, self.state.stages.len())?;
             enter(Phase::Stored)?;
         }
-        if phase < Phase::Published {
+        let replacement = (self.state.room == Room::Taken).then(|| self.target.replacement());
+        if phase < Phase::Vacated {
             journal.remove_scratch()?;
-            self.target.publish(&journal.nodes()?)?;
+            self.target.publish(&journal.nodes()?, self.state.room)?;
+            if let Some(replacement) = &replacement {
+                replacement.vacate()?;
+                enter(Phase::Vacated).map_err(|error| error.after(Changed::Removed))?;
+            }
+        }
+        if phase < Phase::Published {
+            replacement.iter().try_for_each(Replacement::occupy)?;
             enter(Phase::Published)?;
         }
+        replacement.iter().try_for_each(Replacement::unmark)?;
         overlap::remove_marks(&self.target.folder)?;
         self.target.clean()
     }
@@ -212,60 +247,20 @@ impl fmt::Debug for Conversion {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter
             .debug_struct("Conversion")
-            .field("source", &self.source.named.location)
+            .field("source", &format_args!("{}", self.source.name()))
             .field("target", self.target.location())
             .field("stages", &self.state.stages)
             .finish_non_exhaustive()
     }
 }
 
-fn ends(source: Location, target: Location, options: &ConvertOptions) -> Result<(Source, Target)> {
-    let ends = (Source::open(source, &options.source)?, Target::new(target, &options.target)?);
-    ends.1.require_supported()?;
-    Ok(ends)
-}
-
 fn not_under_way(target: &Target) -> Error {
     Error::InvalidArgument(format!("no such conversion is under way at {}", target.location()))
 }
 
-/// The state to resume, or `None` once the target may be started afresh.
-fn claim(target: &Target, fresh: &State, overwrite: bool) -> Result<Option<State>> {
-    let earlier = match target.journal().state() {
-        Err(Error::Corrupt { .. }) if overwrite => Some(fresh.clone()),
-        earlier => earlier?,
-    };
-    let obstacle = match &earlier {
-        None | Some(State { phase: Phase::Claimed, .. }) => None,
-        Some(state) if state.settings != fresh.settings => {
-            Some("another source, other settings or another name for the target")
-        }
-        Some(_) if fresh.contents.is_none() => {
-            Some("a source whose store cannot tell whether it has changed")
-        }
-        Some(state) if state.contents != fresh.contents => Some("a source that has changed since"),
-        Some(state) => {
-            // Once its own file may be in place, that is no obstacle.
-            target.check_file(overwrite || state.phase > Phase::Running)?;
-            return Ok(earlier);
-        }
-    };
-    if let Some(obstacle) = obstacle.filter(|_| !overwrite) {
-        return Err(Error::occupied(target.location(), format!("an unfinished conversion, with {obstacle}")));
-    }
-    target.check_file(overwrite)?;
-    if earlier.is_none() {
-        target.clear(overwrite)?;
-    }
-    target.journal().set_state(fresh)?;
-    if earlier.is_some() {
-        target.journal().discard_rest()?;
-    }
-    Ok(None)
-}
-
 fn start(target: &Target, plan: &Plan, mut state: State) -> Result<State> {
     target.prepare(plan.arrays.first().map(|array| array.target()))?;
+    plan.files.iter().try_for_each(|file| target.put(&file.path, &file.name, &file.bytes, state.room))?;
     target.journal().set_parts(|add| plan.for_each_part(add), &mut state)?;
     target.journal().set_nodes(&plan.nodes)?;
     state.phase = Phase::Running;

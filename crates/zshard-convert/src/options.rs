@@ -2,7 +2,9 @@
 
 use zarr_meta::Format;
 
+use zshard_engine::node::Existing;
 use zshard_engine::{Error, Monitor, Options, Result};
+use zshard_source::amendment::Amend;
 
 /// What [`convert`](crate::convert()) is to change, and how it may work.
 ///
@@ -16,10 +18,11 @@ pub struct ConvertOptions {
     pub(super) compressor: Option<String>,
     pub(super) format: Option<Format>,
     pub(super) memory: Option<u64>,
-    pub(super) overwrite: bool,
+    pub(super) existing: Existing,
     pub(super) source: Options,
     pub(super) target: Options,
     pub(super) monitor: Option<Monitor>,
+    pub(super) amend: Option<Amend>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -84,7 +87,7 @@ impl ConvertOptions {
     /// Whether a Zarr node, a `.npy` file or another conversion's unfinished result may be replaced,
     /// with everything in its folder. Any other folder or file is refused, and so is the source.
     pub fn overwrite(self, overwrite: bool) -> Self {
-        Self { overwrite, ..self }
+        Self { existing: overwrite.into(), ..self }
     }
 
     /// Sets how the source is opened: storage options, threads and codecs.
@@ -100,6 +103,12 @@ impl ConvertOptions {
     /// Follows the work, and can stop it. The reports add up to [`Conversion::work`](crate::Conversion::work).
     pub fn monitor(self, monitor: Monitor) -> Self {
         Self { monitor: Some(monitor), ..self }
+    }
+
+    /// Lets a convention that is built on Zarr restate the target's metadata, and add files to it.
+    #[doc(hidden)]
+    pub fn amend(self, amend: Amend) -> Self {
+        Self { amend: Some(amend), ..self }
     }
 
     pub(super) fn changes_layout(&self) -> bool {

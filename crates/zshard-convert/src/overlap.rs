@@ -5,51 +5,42 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use zarr_meta::{Document, NodeKind};
-
 use super::target::{Kind, Target};
 use zshard_engine::folder::Folder;
-use zshard_engine::node::MARK;
+use zshard_engine::node::{Existing, MARK};
 use zshard_engine::{Error, Location, Result};
-use zshard_source::source::Source;
+use zshard_source::source::{Input, Reads};
 
 /// Linux follows no more links in one path.
 const MAX_LINKS: usize = 40;
 
-/// Fails if the target overlaps one of the source's `nodes`, any of which may be a link.
-pub(super) fn refuse(
-    source: &Source,
-    nodes: &[(String, Document)],
-    target: &Target,
-    overwrite: bool,
-) -> Result<()> {
+/// Fails if the target overlaps one of the source's `inputs`, any of which may be a link.
+pub(super) fn refuse(inputs: &[Input], target: &Target, existing: Existing) -> Result<()> {
     let overlaps = |source: &Folder| {
         let (source, target) = (&source.location, target.location());
         Err(Error::InvalidArgument(format!(
             "the target {target} overlaps the source {source}: choose another"
         )))
     };
-    let folder = |path: &str| if path.is_empty() { Ok(source.named.clone()) } else { source.folder(path) };
-    let folders = nodes.iter().map(|(path, _)| folder(path)).collect::<Result<Vec<_>>>()?;
-    if let Some(folder) = folders.iter().find(|folder| is_nested(folder, target)) {
-        return overlaps(folder);
+    let Some(root) = inputs.first() else { return Ok(()) };
+    if let Some(input) = inputs.iter().find(|input| is_nested(&input.folder, target)) {
+        return overlaps(&input.folder);
     }
 
     // What follows is dearer, and only matters where something is about to be deleted.
     let written = &target.folder;
-    if !overwrite || target.kind != Kind::Zarr || written.store.list_dir(&written.prefix)?.is_empty() {
+    if existing == Existing::Refuse
+        || target.kind != Kind::Zarr
+        || written.store.list_dir(&written.prefix)?.is_empty()
+    {
         return Ok(());
     }
-    for (folder, (_, node)) in folders.iter().zip(nodes) {
-        if is_reached_through(
-            folder,
-            node.kind() == NodeKind::Array && !source.is_plain(),
-            &written.location,
-        )? {
-            return overlaps(folder);
+    for input in inputs {
+        if is_reached_through(input, &written.location)? {
+            return overlaps(&input.folder);
         }
     }
-    if is_seen_from(&source.named, &folders, written)? { overlaps(&source.named) } else { Ok(()) }
+    if is_seen_from(&root.folder, inputs, written)? { overlaps(&root.folder) } else { Ok(()) }
 }
 
 /// Whether one lies in the other, going by their names.
@@ -63,8 +54,9 @@ fn is_nested(source: &Folder, target: &Target) -> bool {
     in_one_store || meets(target.location()) || meets(&written.location)
 }
 
-/// Whether the way to a node, or with `files` to any of its files, leads through something in `folder`.
-fn is_reached_through(node: &Folder, files: bool, written: &Location) -> Result<bool> {
+/// Whether the way to anything that `input` reads leads through something in `written`.
+fn is_reached_through(input: &Input, written: &Location) -> Result<bool> {
+    let node = &input.folder;
     let (Some(root), Some(written)) =
         (node.location.on_disk(), written.on_disk().map(|path| resolved(&path)))
     else {
@@ -75,13 +67,13 @@ fn is_reached_through(node: &Folder, files: bool, written: &Location) -> Result<
         follow(path, &mut |step| entered |= step.parent().is_some_and(|parent| parent.starts_with(&written)));
         entered
     };
-    let keys = if files { node.store.list(&node.prefix)? } else { Vec::new() };
+    let keys = if input.reads == Reads::AllBelow { node.store.list(&node.prefix)? } else { Vec::new() };
     Ok(enters(&root) || keys.iter().any(|key| enters(&root.join(&key[node.prefix.len()..]))))
 }
 
-/// Whether `folder` is one of the source's `nodes`, or lies above its `root`, under another name: a bucket that is
+/// Whether `written` is one of the source's `inputs`, or lies above its `root`, under another name: a bucket that is
 /// also served over HTTP, or a folder that is mounted twice. Names cannot tell, so a mark is left and looked for.
-fn is_seen_from(root: &Folder, nodes: &[Folder], written: &Folder) -> Result<bool> {
+fn is_seen_from(root: &Folder, inputs: &[Input], written: &Folder) -> Result<bool> {
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     let mark = format!("{MARK}{}-{}", std::process::id(), now.as_nanos());
     let has_mark = |folder: &Folder| match folder
@@ -96,8 +88,10 @@ fn is_seen_from(root: &Folder, nodes: &[Folder], written: &Folder) -> Result<boo
     };
     // What lies above the source need not be readable at all.
     let above = std::iter::successors(root.parent(), |(folder, _)| folder.parent());
-    let mut answers =
-        nodes.iter().map(has_mark).chain(above.map(|(folder, _)| Ok(has_mark(&folder).unwrap_or(false))));
+    let mut answers = inputs
+        .iter()
+        .map(|input| has_mark(&input.folder))
+        .chain(above.map(|(folder, _)| Ok(has_mark(&folder).unwrap_or(false))));
 
     written.store.put(&written.key(&mark), mark.as_bytes())?;
     let seen: Result<bool> = answers.find(|answer| !matches!(answer, Ok(false))).unwrap_or(Ok(false));

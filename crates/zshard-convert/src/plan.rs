@@ -1,26 +1,27 @@
 //! Planning a conversion: the target's documents, and the parts that make its chunks.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::collections::BTreeMap;
 
 use zarr_meta::{ArrayMetadata, Document, NodeKind};
 
 use super::design::{self, Design};
-use super::fingerprint::fingerprint;
+use super::fingerprint::{self, Fingerprint};
 use super::options::ConvertOptions;
 use super::overlap;
 use super::part::{End, NewNode, Part};
-use super::route::{Method, Route};
+use super::passes::{Method, Passes, Step};
 use super::sample;
 use super::target::{Kind, Target};
 use zshard_engine::call::Access;
 use zshard_engine::layout::Layout;
 use zshard_engine::write::maintain;
-use zshard_engine::{Error, Result, node};
+use zshard_engine::{Error, Result};
+use zshard_source::amendment::Amendment;
 use zshard_source::blocks::Blocks;
 use zshard_source::chunks::{Cells, Chunks};
 use zshard_source::grid::{self, Block};
 use zshard_source::npy;
-use zshard_source::source::Source;
+use zshard_source::source::{Detail, Source};
 
 /// A part is closed when it weighs this much, or the memory budget if that is less. It is what
 /// a kill can waste, and pays for a task and a record of its end.
@@ -31,23 +32,31 @@ pub(super) struct Plan {
     /// Each group before its members.
     pub(super) nodes: Vec<NewNode>,
     pub(super) arrays: Vec<ArrayPlan>,
+    pub(super) files: Vec<File>,
     /// Stands for the two locations, and all that the parts depend on but the source's chunks.
     pub(super) settings: u64,
     /// Stands for the source's contents, if its store can tell when they change.
     pub(super) contents: Option<u64>,
 }
 
+/// A file in a node's folder that is no part of Zarr.
+pub(super) struct File {
+    pub(super) path: String,
+    pub(super) name: String,
+    pub(super) bytes: Vec<u8>,
+}
+
 pub(super) struct ArrayPlan {
     pub(super) path: String,
     source: Chunks,
     cells: Cells,
-    pub(super) route: Route,
+    pub(super) passes: Passes,
 }
 
 impl Plan {
-    pub(super) fn new(source: &Source, target: &Target, options: &ConvertOptions) -> Result<Self> {
-        let nodes = source.nodes()?;
-        overlap::refuse(source, &nodes, target, options.overwrite)?;
+    pub(super) fn new(source: &dyn Source, target: &Target, options: &ConvertOptions) -> Result<Self> {
+        let nodes = source.all_nodes()?;
+        overlap::refuse(&source.inputs(&nodes)?, target, options.existing)?;
         let open = |(path, node): &(String, Document)| {
             (node.kind() == NodeKind::Array).then(|| source.array(path, node)).transpose()
         };
@@ -58,50 +67,70 @@ impl Plan {
         }
         design::check_settings(options, &opened.iter().flatten().map(Chunks::metadata).collect::<Vec<_>>())?;
 
-        let (mut settings, mut contents) = (DefaultHasher::new(), Some(DefaultHasher::new()));
-        (source.named.location.to_string(), target.location().to_string()).hash(&mut settings);
-        let mut plan = Self { nodes: Vec::new(), arrays: Vec::new(), settings: 0, contents: None };
+        let mut amendments = match options.amend.filter(|_| target.kind != Kind::Npy) {
+            Some(amend) => amend(source, &nodes, options.format.unwrap_or_default())?,
+            None => BTreeMap::new(),
+        };
+
+        let (mut settings, mut contents) = (Fingerprint::default(), Some(Fingerprint::default()));
+        settings.text(&source.name()).text(&target.location().to_string());
+        let mut plan =
+            Self { nodes: Vec::new(), arrays: Vec::new(), files: Vec::new(), settings: 0, contents: None };
         for ((path, old), array) in nodes.into_iter().zip(opened) {
             let (mut stored, mut consolidated) = (Some(0), false);
+            let amendment = amendments.remove(&path).unwrap_or_default();
             let document = if let Some(array) = array {
-                let array = ArrayPlan::new(&path, array, source.is_plain(), target.kind, options);
+                let array = ArrayPlan::new(&path, array, source.detail(), target.kind, options, &amendment);
                 let array = array.map_err(|error| within(&path, error))?;
-                stored = fingerprint(&array.source, &array.cells, options.monitor.as_ref())?;
-                for step in &array.route.steps {
-                    (step.to.to_json().to_string(), &step.block, array.part_bytes()).hash(&mut settings);
+                stored = fingerprint::of_values(
+                    &array.source,
+                    &array.cells,
+                    &source.revision(&path)?,
+                    options.monitor.as_ref(),
+                )?;
+                for step in &array.passes.steps {
+                    settings
+                        .text(&step.to.to_json().to_string())
+                        .numbers(&step.block)
+                        .number(array.part_bytes());
                 }
                 let document = array.target().as_document().clone();
                 plan.arrays.push(array);
                 document
             } else {
-                consolidated = match node::read_consolidated(&source.folder(&path)?, &old) {
-                    // The target gets a sound copy.
-                    Err(Error::Metadata { .. }) => true,
-                    copy => copy?.is_some(),
-                };
-                Document::group(options.format.unwrap_or_default(), old.attributes().clone())
+                consolidated = source.is_consolidated(&path, &old)?;
+                let attributes = amendment.attributes.unwrap_or_else(|| old.attributes().clone());
+                Document::group(options.format.unwrap_or_default(), attributes)
             };
-            document.format().number().hash(&mut settings);
-            contents = contents.zip(stored).map(|(mut hasher, stored)| {
-                (&path, stored, old.contents().iter().map(ToString::to_string).collect::<Vec<_>>())
-                    .hash(&mut hasher);
-                hasher
+            settings.bytes(&[document.format().number()]);
+            contents = contents.zip(stored).map(|(mut print, stored)| {
+                let documents: Vec<_> = old.contents().iter().map(ToString::to_string).collect();
+                print.text(&path).number(stored).texts(&documents);
+                for (name, bytes) in &amendment.files {
+                    print.text(name).bytes(bytes);
+                }
+                print
             });
+            plan.files.extend(amendment.files.into_iter().map(|(name, bytes)| File {
+                path: path.clone(),
+                name,
+                bytes,
+            }));
             plan.nodes.push(NewNode { path, document, consolidated });
         }
-        Ok(Self { settings: settings.finish(), contents: contents.map(|hasher| hasher.finish()), ..plan })
+        Ok(Self { settings: settings.finish(), contents: contents.map(|print| print.finish()), ..plan })
     }
 
     pub(super) fn methods(&self) -> Vec<(String, Method)> {
-        self.arrays.iter().map(|array| (array.path.clone(), array.route.method)).collect()
+        self.arrays.iter().map(|array| (array.path.clone(), array.passes.method)).collect()
     }
 
     /// Hands each part to `add` with the number of its stage, stage by stage.
     pub(super) fn for_each_part(&self, mut add: impl FnMut(usize, &Part) -> Result<()>) -> Result<()> {
         let mut written: Vec<Option<Cells>> = self.arrays.iter().map(|_| None).collect();
-        for stage in 0..self.arrays.iter().map(|array| array.route.steps.len()).max().unwrap_or(0) {
+        for stage in 0..self.arrays.iter().map(|array| array.passes.steps.len()).max().unwrap_or(0) {
             for (number, (array, written)) in self.arrays.iter().zip(&mut written).enumerate() {
-                if stage < array.route.steps.len() {
+                if stage < array.passes.steps.len() {
                     let cells = written.as_ref().unwrap_or(&array.cells);
                     *written = Some(array.parts(number, stage, cells, |part| add(stage, part))?);
                 }
@@ -122,45 +151,59 @@ fn within(path: &str, error: Error) -> Error {
 }
 
 impl ArrayPlan {
-    fn new(path: &str, source: Chunks, is_plain: bool, kind: Kind, options: &ConvertOptions) -> Result<Self> {
-        let (layout, cells) = (&source.layout, source.cells()?);
+    fn new(
+        path: &str,
+        source: Chunks,
+        detail: Detail,
+        kind: Kind,
+        options: &ConvertOptions,
+        amendment: &Amendment,
+    ) -> Result<Self> {
+        let (layout, cells) = (&source.layout, source.all_cells()?);
         let design = |options: &ConvertOptions| match kind {
             Kind::Npy => Ok(Design { metadata: npy::describe(source.metadata())?, same_chunks: false }),
-            _ if is_plain => design::for_plain(layout, options),
-            _ => design::for_array(layout, options),
+            _ if detail == Detail::Zarr => design::for_array(layout, options),
+            _ => design::for_foreign(layout, detail, options),
         };
         let design = design(&*sample::settled(options, &source, &cells, || Ok(design(options)?.metadata))?)?;
+        let amended = |metadata: ArrayMetadata| match &amendment.array {
+            Some(amend) => amend(metadata.to_builder())
+                .build()
+                .map_err(|error| Error::InvalidArgument(error.to_string())),
+            None => Ok(metadata),
+        };
+        let design = Design { metadata: amended(design.metadata)?, ..design };
         let name = if path.is_empty() { "the target" } else { path };
         let same_fill = design.metadata.fill_bytes() == source.metadata().fill_bytes();
-        let route = if design.same_chunks && (same_fill || is_full(&source, &cells)?) {
-            Route::packing(layout, &Layout::new(design.metadata, name)?, options.memory)
+        let passes = if design.same_chunks && (same_fill || is_full(&source, &cells)?) {
+            Passes::packing(layout, &Layout::new(design.metadata, name)?, options.memory)
         } else {
             let target = if design.same_chunks {
-                design::without_loss(layout, options, design)?
+                amended(design::without_loss(layout, options, design)?)?
             } else {
                 design.metadata
             };
-            Route::recoding(
+            Passes::recoding(
                 layout,
                 &Layout::new(target, name)?,
                 source.element_bytes(&cells)?,
                 options.memory,
             )?
         };
-        Ok(Self { path: path.to_owned(), source, cells, route })
+        Ok(Self { path: path.to_owned(), source, cells, passes })
     }
 
     pub(super) fn target(&self) -> &ArrayMetadata {
-        &self.route.steps[self.route.steps.len() - 1].to
+        &self.passes.steps[self.passes.steps.len() - 1].to
     }
 
     fn part_bytes(&self) -> u64 {
-        self.route.memory.min(PART_BYTES)
+        self.passes.memory.min(PART_BYTES)
     }
 
     /// The array that step `stage` reads, or with one more, writes. `number` is this array's.
     fn end(&self, number: usize, stage: usize) -> End {
-        let steps = &self.route.steps;
+        let steps = &self.passes.steps;
         let metadata = stage.checked_sub(1).map_or(self.source.metadata(), |step| &steps[step].to).clone();
         End { scratch: (1..steps.len()).contains(&stage).then(|| format!("{number}-{stage}")), metadata }
     }
@@ -173,8 +216,8 @@ impl ArrayPlan {
         cells: &Cells,
         mut add: impl FnMut(&Part) -> Result<()>,
     ) -> Result<Cells> {
-        let Self { path, source, route, .. } = self;
-        let (step, from, to) = (&route.steps[stage], self.end(number, stage), self.end(number, stage + 1));
+        let Self { path, source, passes, .. } = self;
+        let (step, from, to) = (&passes.steps[stage], self.end(number, stage), self.end(number, stage + 1));
         let reading = Chunks::new(source.folder.clone(), from.metadata.clone())?;
         let writing = Layout::new(to.metadata.clone(), path)?;
         // With another fill value, what the source leaves out must be written too.
@@ -188,14 +231,14 @@ impl ArrayPlan {
             from,
             to,
             packs: step.packs,
-            memory: route.memory,
+            memory: passes.memory,
             weight: 0,
             blocks: Vec::new(),
         };
         let mut written = Vec::new();
         for (coords, block) in blocks.holding(&reading, cells)? {
             written.extend(part.to.scratch.is_some().then_some(coords));
-            part.weight = part.weight.saturating_add(weight(&reading.layout, &block, step.packs));
+            part.weight = part.weight.saturating_add(weight(&reading.layout, &block, step));
             part.blocks.push(block);
             if part.weight >= self.part_bytes() || part.blocks.len() >= PART_BLOCKS {
                 add(&part)?;
@@ -211,13 +254,13 @@ impl ArrayPlan {
 }
 
 /// About the bytes that the engine reports for a block: recoding reads them, then writes them.
-fn weight(source: &Layout, block: &Block, packs: bool) -> u64 {
+fn weight(source: &Layout, block: &Block, step: &Step) -> u64 {
     let stored = |cell: &grid::Coords| grid::volume(&grid::cell_region(&source.shards, cell, &block.region));
     let elements = match &block.cells {
         Some(cells) => cells.iter().map(stored).fold(0, u64::saturating_add),
         None => grid::volume(&block.region),
     };
-    grid::product([elements, source.fill.len() as u64, if packs { 1 } else { 2 }])
+    grid::product([elements, source.fill.len() as u64, if step.packs { 1 } else { 2 }])
 }
 
 /// Whether every chunk is known to be stored.

@@ -11,6 +11,7 @@ use super::target::Target;
 use super::work::Work;
 use super::{pack, recode};
 use zshard_engine::folder::Folder;
+use zshard_engine::node::Room;
 use zshard_engine::{Monitor, Result};
 use zshard_source::chunks::Chunks;
 use zshard_source::source::Source;
@@ -18,7 +19,8 @@ use zshard_source::source::Source;
 impl Part {
     pub(super) fn run(
         &self,
-        (source, target): (&Source, &Target),
+        (source, target): (&dyn Source, &Target),
+        room: Room,
         monitor: Option<&Monitor>,
         check: &dyn Fn() -> Result<()>,
     ) -> Result<()> {
@@ -28,7 +30,7 @@ impl Part {
         };
         let mut to = match &self.to.scratch {
             Some(name) => target.scratch(name)?,
-            None => target.folder(&self.path, &self.to.metadata)?,
+            None => target.folder(&self.path, &self.to.metadata, room)?,
         };
         // Handle 0 stands for the source's fill value, which the target would take for its own.
         let (old, new) = (&self.from.metadata, &self.to.metadata);

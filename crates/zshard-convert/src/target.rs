@@ -1,6 +1,7 @@
 //! Where a conversion writes, and how its result appears there.
 //!
-//! A Zarr hierarchy is made in place, and its metadata comes last. A `.zip` or `.npy` file is made
+//! A Zarr hierarchy is made in place, and its metadata comes last. Over an old one, it is made in the journal's
+//! folder and then moved. A `.zip` or `.npy` file is made
 //! in a folder `NAME.partial`, which lies beside it or, if it is remote, in the working directory.
 
 use std::path::{Path, PathBuf};
@@ -8,12 +9,12 @@ use std::sync::Arc;
 
 use zarr_meta::ArrayMetadata;
 
-use super::journal::{FOLDER, Journal};
+use super::journal::{FOLDER, Journal, STATE};
 use super::part::NewNode;
 use zshard_engine::folder::Folder;
-use zshard_engine::{Error, Location, Options, Result, WriteMode, node};
+use zshard_engine::node::{self, Existing, Replacement, Room};
+use zshard_engine::{Error, Location, Options, Result, WriteMode};
 use zshard_source::npy;
-use zshard_source::source::Source;
 
 /// The name of a file's contents in its folder.
 const DATA: &str = "data";
@@ -54,7 +55,8 @@ impl Target {
             Folder::new(PathBuf::from(path).into(), &local)?
         };
         folder.require_writable()?;
-        Ok(Self { kind, location, options, folder })
+        let target = Self { kind, location, options, folder };
+        target.require_supported().map(|()| target)
     }
 
     pub(super) fn location(&self) -> &Location {
@@ -70,16 +72,24 @@ impl Target {
     }
 
     /// Where the chunks of the array at `path` go.
-    pub(super) fn folder(&self, path: &str, metadata: &ArrayMetadata) -> Result<Folder> {
+    pub(super) fn folder(&self, path: &str, metadata: &ArrayMetadata, room: Room) -> Result<Folder> {
         if self.kind == Kind::Npy {
             npy::open_to_fill(&self.data(), metadata, &self.folder)
         } else {
-            self.node(path)
+            self.node(path, room)
         }
     }
 
-    fn node(&self, path: &str) -> Result<Folder> {
-        let root = if self.kind == Kind::Zarr { self.folder.clone() } else { self.folder.child(DATA)? };
+    pub(super) fn replacement(&self) -> Replacement<'_> {
+        Replacement { folder: &self.folder, work: FOLDER, claim: STATE }
+    }
+
+    fn node(&self, path: &str, room: Room) -> Result<Folder> {
+        let root = match (self.kind, room) {
+            (Kind::Zarr, Room::Vacant) => self.folder.clone(),
+            (Kind::Zarr, Room::Taken) => self.replacement().draft()?,
+            _ => self.folder.child(DATA)?,
+        };
         if path.is_empty() { Ok(root) } else { root.child(path) }
     }
 
@@ -92,7 +102,7 @@ impl Target {
     }
 
     /// Checks that a file in the target's place may be replaced.
-    pub(super) fn check_file(&self, overwrite: bool) -> Result<()> {
+    pub(super) fn check_file(&self, existing: Existing) -> Result<()> {
         let refuse = |what| Err(Error::occupied(&self.location, what));
         let is_folder = self.location.local_path().and_then(|path| Some(path.metadata().ok()?.is_dir()));
         match (self.kind, is_folder) {
@@ -105,11 +115,11 @@ impl Target {
         if store.open(&key)?.is_none() {
             return Ok(());
         }
-        let opens = || Source::open(self.location.clone(), &self.options)?.nodes();
-        match overwrite {
-            false => Err(Error::already_exists(&self.location)),
-            true if opens().is_err() => refuse("a file that holds no array or group"),
-            true => Ok(()),
+        let opens = || zshard_source::open(self.location.clone(), &self.options)?.nodes();
+        match existing {
+            Existing::Refuse => Err(Error::already_exists(&self.location)),
+            Existing::Replace if opens().is_err() => refuse("a file that holds no array or group"),
+            Existing::Replace => Ok(()),
         }
     }
 
@@ -118,24 +128,24 @@ impl Target {
         npy::file(&self.location, &self.options)
     }
 
-    /// Empties a folder that has no journal, if that is allowed.
-    pub(super) fn clear(&self, overwrite: bool) -> Result<()> {
-        node::clear(&self.folder, overwrite && self.kind == Kind::Zarr)
-    }
-
     /// Makes what the parts write into. `root` is the first array.
     pub(super) fn prepare(&self, root: Option<&ArrayMetadata>) -> Result<()> {
         root.filter(|_| self.kind == Kind::Npy).map_or(Ok(()), |metadata| npy::create(&self.data(), metadata))
     }
 
-    /// Lets readers see the result. It can be repeated.
-    pub(super) fn publish(&self, nodes: &[NewNode]) -> Result<()> {
+    /// Stores a file that is no part of Zarr in the folder of the node at `path`.
+    pub(super) fn put(&self, path: &str, name: &str, bytes: &[u8], room: Room) -> Result<()> {
+        self.journal().put(self.node(path, room)?.key(name), bytes)
+    }
+
+    /// Makes the result whole, and unless an old target is in its place, lets readers see it. It can be repeated.
+    pub(super) fn publish(&self, nodes: &[NewNode], room: Room) -> Result<()> {
         if self.kind == Kind::Npy {
             return self.move_npy();
         }
-        self.folder.store.sweep(&self.folder.prefix)?;
+        self.folder.store.sweep(&self.node("", room)?.prefix)?;
         for node in nodes.iter().rev() {
-            let folder = self.node(&node.path)?;
+            let folder = self.node(&node.path, room)?;
             node::publish(&folder, &node.document)?;
             if node.consolidated {
                 node::consolidate(&folder, node.document.format())?;
@@ -180,7 +190,7 @@ impl Target {
         self.require_supported()
     }
 
-    pub(super) fn require_supported(&self) -> Result<()> {
+    fn require_supported(&self) -> Result<()> {
         let cause = match self.kind {
             Kind::Zip if !cfg!(feature = "zip") => "this build has no `zip` feature",
             Kind::Zip if self.location.url().is_none() => "a .zip target must be a path or a URL",
@@ -197,8 +207,14 @@ impl Target {
         if self.kind == Kind::Zarr {
             return self.journal().remove();
         }
-        self.journal().discard_rest()?;
         self.folder.store.sweep("")?;
+        for name in self.folder.store.list_dir("")?.iter().filter(|name| *name != STATE) {
+            if name.ends_with('/') {
+                self.folder.store.delete_prefix(name)
+            } else {
+                self.folder.store.delete(name)
+            }?;
+        }
         self.journal().remove()?;
         std::fs::remove_dir(self.partial())
             .map_err(|source| Error::io(self.folder.location.to_string(), source))

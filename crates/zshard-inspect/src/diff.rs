@@ -11,6 +11,7 @@ use zshard_engine::{Error, Result};
 use zshard_source::blocks::{Blocks, Sizing};
 use zshard_source::chunks::{Chunks, read_regions, touched};
 use zshard_source::grid::{self, Block, Coords, Region};
+use zshard_source::source::Detail;
 
 /// The most that is read of each side at once, and what is enough unless their chunks cross.
 const MOST_BYTES: u64 = 256 << 20;
@@ -60,12 +61,14 @@ impl Inspector {
     /// Chunks, shards, codecs and the Zarr format play no part. A `.npy` file has only the first three.
     ///
     /// # Errors
-    /// If either side is missing or damaged.
+    /// If either side is missing or damaged, or has keys that look like chunks but that its metadata does not
+    /// account for.
     pub fn diff(&self, other: &Self) -> Result<Vec<Difference>> {
         let mut nodes = BTreeMap::<String, [Option<Document>; 2]>::new();
         for (side, inspector) in [self, other].into_iter().enumerate() {
             inspector
-                .nodes()?
+                .source
+                .all_nodes()?
                 .into_iter()
                 .for_each(|(path, node)| nodes.entry(path).or_default()[side] = Some(node));
         }
@@ -83,7 +86,10 @@ impl Inspector {
                 continue;
             }
             let sides = [self.source.array(path, a)?, other.source.array(path, b)?];
-            if facts.arrays(sides.each_ref().map(Chunks::metadata), self.is_npy() || other.is_npy()) {
+            if facts.arrays(
+                sides.each_ref().map(Chunks::metadata),
+                self.source.detail().min(other.source.detail()),
+            ) {
                 differences.extend(self.compare_values(path, &sides)?);
             }
         }
@@ -93,7 +99,8 @@ impl Inspector {
     fn compare_values(&self, path: &str, sides: &[Chunks; 2]) -> Result<Option<Difference>> {
         let [a, b] = sides;
         let same_fill = a.metadata().fill_bytes() == b.metadata().fill_bytes();
-        let cells = if same_fill { [a.cells()?, b.cells()?] } else { [a.every_cell(), b.every_cell()] };
+        let stored = [a.all_cells()?, b.all_cells()?];
+        let cells = if same_fill { stored } else { [a.every_cell(), b.every_cell()] };
         let element = a.element_bytes(&cells[0])?.max(b.element_bytes(&cells[1])?);
         let (unit, other) = (grid::largest_chunk(&a.layout), grid::largest_chunk(&b.layout));
         let sizing = Sizing { shape: a.layout.shape(), most: MOST_BYTES / element };
@@ -169,10 +176,10 @@ impl Facts<'_> {
     }
 
     /// Says whether the values can be compared.
-    fn arrays(&mut self, sides: [&ArrayMetadata; 2], only_values: bool) -> bool {
+    fn arrays(&mut self, sides: [&ArrayMetadata; 2], detail: Detail) -> bool {
         let comparable = self.compare("shape", sides.map(|side| Some(side.shape().to_vec().into())))
             & self.compare("data_type", sides.map(|side| Some(side.data_type().to_string().into())));
-        if !only_values {
+        if detail > Detail::Values {
             let [a, b] = ArrayMetadata::describe_pair(sides);
             self.compare("dimension_names", [a.dimension_names, b.dimension_names]);
             self.compare("fill_value", [a.fill_value, b.fill_value]);

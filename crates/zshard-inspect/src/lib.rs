@@ -21,14 +21,16 @@ use zshard_engine::folder::Folder;
 use zshard_engine::write::maintain;
 use zshard_engine::{Array, Location, Monitor, Options, Result};
 use zshard_source::chunks::Chunks;
-use zshard_source::source::Source;
+use zshard_source::source::{Detail, Source};
 
 /// A hierarchy to inspect. Paths are relative to its root, whose own is empty.
 ///
 /// It takes members from the store itself, and from consolidated metadata only where the store
 /// cannot be listed.
 pub struct Inspector {
-    source: Source,
+    source: Box<dyn Source>,
+    /// What the keys of the root begin with.
+    prefix: String,
     /// Whether the caller allows changes. The source itself is always read-only.
     writable: bool,
     monitor: Option<Monitor>,
@@ -40,11 +42,14 @@ impl Inspector {
     /// # Errors
     /// If the store cannot be opened, or a `.npy` file is not valid.
     pub fn open(location: impl Into<Location>, options: &Options) -> Result<Self> {
-        Ok(Self {
-            source: Source::open(location.into(), options)?,
-            writable: options.writable,
-            monitor: None,
-        })
+        Ok(Self { writable: options.writable, ..Self::of(zshard_source::open(location.into(), options)?)? })
+    }
+
+    /// As [`open`](Self::open), read-only, for a source in any format.
+    #[doc(hidden)]
+    pub fn of(source: Box<dyn Source>) -> Result<Self> {
+        let prefix = if source.detail() == Detail::Zarr { source.folder("")?.prefix } else { String::new() };
+        Ok(Self { source, prefix, writable: false, monitor: None })
     }
 
     /// Has `monitor` follow the work.
@@ -55,7 +60,7 @@ impl Inspector {
 
     /// Whether it is a `.npy` file, whose chunks are only a way to read it.
     pub fn is_npy(&self) -> bool {
-        self.source.is_plain()
+        self.source.detail() == Detail::Values
     }
 
     /// Every node with its path, each group before its members, as [`describe`](zshard_engine::describe) gives them.
@@ -101,6 +106,6 @@ impl Inspector {
 
 impl fmt::Debug for Inspector {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_tuple("Inspector").field(&self.source.named.location).finish()
+        formatter.debug_tuple("Inspector").field(&format_args!("{}", self.source.name())).finish()
     }
 }

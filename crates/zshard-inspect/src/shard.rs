@@ -85,7 +85,7 @@ impl Inspector {
 
     /// A key of the store, relative to the root.
     pub(super) fn relative<'k>(&self, key: &'k str) -> &'k str {
-        key.strip_prefix(&self.source.named.prefix).unwrap_or(key)
+        key.strip_prefix(&self.prefix).unwrap_or(key)
     }
 }
 

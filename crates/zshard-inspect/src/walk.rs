@@ -1,4 +1,4 @@
-//! Finding the arrays of a hierarchy, going on past damaged metadata.
+//! Finding the arrays of a hierarchy, going on past metadata that is damaged or missing.
 
 use zarr_meta::{Consolidated, Document, NodeKind, Summary};
 
@@ -8,6 +8,8 @@ use zshard_engine::folder::Folder;
 use zshard_engine::node::{self, MAX_DEPTH, Members};
 use zshard_engine::{Error, Result};
 use zshard_source::chunks::{Cells, Chunks};
+use zshard_source::source::Detail;
+use zshard_source::stray::{self, Finding, join};
 
 pub(super) struct Walk<'a> {
     inspector: &'a Inspector,
@@ -18,16 +20,19 @@ pub(super) struct Walk<'a> {
 impl<'a> Walk<'a> {
     pub(super) fn run(inspector: &'a Inspector) -> Result<Self> {
         let mut walk = Self { inspector, arrays: Vec::new(), damage: Vec::new() };
-        if inspector.is_npy() {
-            walk.add("", inspector.source.array_at("")?)?
-        } else {
-            walk.visit("", None)?
+        let source = &inspector.source;
+        if source.detail() == Detail::Zarr {
+            return walk.visit("", None).map(|()| walk);
+        }
+        for (path, document) in source.nodes()?.iter().filter(|(_, node)| node.kind() == NodeKind::Array) {
+            walk.add(path, source.array(path, document)?)?;
         }
         Ok(walk)
     }
 
     fn add(&mut self, path: &str, array: Chunks) -> Result<()> {
-        let cells = array.cells()?;
+        let (cells, strays) = array.survey()?;
+        strays.into_iter().for_each(|strays| self.blame(path, &strays.key, strays.cause));
         self.arrays.push((path.to_owned(), array, cells));
         Ok(())
     }
@@ -86,7 +91,21 @@ impl<'a> Walk<'a> {
             self.blame(path, document.format().consolidated_key(), cause);
         }
         let copy = own.as_ref().map(|copy| (copy, "")).or(above);
-        self.members(path, &Members { folder: &folder, copy }.names()?, copy)
+        let names = Members { folder: &folder, copy }.names()?;
+        for finding in
+            stray::in_group(&folder, |name| Ok(names.binary_search_by(|own| own[..].cmp(name)).is_ok()))?
+        {
+            match finding {
+                Finding::MissingGroup(name) => {
+                    let cause = "this group's metadata is missing, so readers do not find what is below it";
+                    let key = document.format().node_key(NodeKind::Group);
+                    self.blame(&join(path, &name), key, cause.to_owned());
+                }
+                Finding::Node(name) => self.visit(&join(path, &name), None)?,
+                Finding::Chunks(strays) => self.blame(path, &strays.key, strays.cause),
+            }
+        }
+        self.members(path, &names, copy)
     }
 
     fn members(&mut self, path: &str, names: &[String], copy: Option<(&Consolidated, &str)>) -> Result<()> {
@@ -122,8 +141,4 @@ fn agree(folder: &Folder, documents: [Document; 2]) -> bool {
             [Ok(a), Ok(b)] => a.stores_like(&b),
             _ => true,
         }
-}
-
-fn join(path: &str, name: &str) -> String {
-    if path.is_empty() { name.to_owned() } else { format!("{path}/{name}") }
 }

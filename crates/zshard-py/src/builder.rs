@@ -13,12 +13,13 @@ use crate::buffer::{self, Dtype, NdArray, Window};
 use crate::error::{exception, invalid};
 use crate::{dtype, json, lengths, variable};
 
-/// The builder for an array of `shape` and `dtype` with the keywords `layout`. Its `data`, if there is any, has
-/// that shape and type.
+/// The builder for an array of `shape` and `dtype` with the keywords `layout`. Its `values`, if there are any,
+/// have that shape and type.
 pub(crate) fn describe(
     shape: &Bound<'_, PyAny>,
     dtype: &Dtype<'_>,
     layout: &Bound<'_, PyDict>,
+    values: Option<&Py<PyAny>>,
 ) -> PyResult<zshard::ArrayBuilder> {
     if layout.contains("compressor")? && layout.contains("codecs")? {
         return Err(PyTypeError::new_err("give compressor or codecs, not both"));
@@ -28,8 +29,8 @@ pub(crate) fn describe(
     let builder = layout
         .iter()
         .try_fold(builder, |builder, (name, value)| set(builder, name.extract()?, &value, &data_type))?;
-    match layout.get_item("data")?.filter(|data| !data.is_none()) {
-        Some(data) => sample(builder, data.cast()?, &data_type),
+    match values {
+        Some(values) => sample(builder, values.bind(shape.py()).cast()?, &data_type),
         None => Ok(builder),
     }
 }
@@ -76,7 +77,7 @@ fn set(
     let bytes = || lengths::bytes(name, value);
     let codecs = |list: Json| parse_codecs(&list, data_type, &Registry::new()).map_err(invalid);
     Ok(match (name, text) {
-        ("chunks" | "shards", Some("auto")) | ("data", _) => builder,
+        ("chunks" | "shards", Some("auto")) => builder,
         ("chunks" | "dimension_names" | "attributes", _) if is_none => builder,
         // To h5py, `chunks=True` means "auto". To Python it is 1.
         ("chunks" | "shards", _) if value.is_instance_of::<PyBool>() => {

@@ -10,6 +10,7 @@ use zshard::{Error, GroupBuilder, Location, Node};
 
 use crate::array::Array;
 use crate::buffer::Dtype;
+use crate::index::Style;
 use crate::settings::Settings;
 use crate::{builder, call, json};
 
@@ -50,17 +51,55 @@ pub(crate) fn open<'py>(at: &Bound<'py, PyAny>, options: &Bound<'py, PyDict>) ->
     wrap(py, call::run(py, || zshard::open(at, &settings.options))?, &settings)
 }
 
+/// The values that a new array is to have before it can be opened.
+struct Contents {
+    values: Py<PyAny>,
+    settings: Arc<Settings>,
+    /// What assigning them raised, which cannot pass through the engine.
+    raised: Option<PyErr>,
+}
+
+impl Contents {
+    fn store(&mut self, draft: &zshard::Array) -> zshard::Result<()> {
+        self.raised = Python::attach(|py| {
+            let draft = Array::new(py, draft, Arc::clone(&self.settings));
+            draft.set(py.Ellipsis().bind(py), Style::NumPy, self.values.bind(py)).err()
+        });
+        if self.raised.is_some() { Err(Error::Cancelled) } else { Ok(()) }
+    }
+}
+
+/// Runs `create`, which must store the contents that it is given, if there are `values`.
+fn new_array(
+    py: Python<'_>,
+    values: Option<Py<PyAny>>,
+    settings: &Arc<Settings>,
+    create: impl FnOnce(Option<&mut Contents>) -> zshard::Result<zshard::Array> + Send,
+) -> PyResult<Array> {
+    let mut contents = values.map(|values| Contents { values, settings: Arc::clone(settings), raised: None });
+    let created = call::run(py, || create(contents.as_mut()));
+    match contents.and_then(|contents| contents.raised) {
+        Some(raised) => Err(raised),
+        None => Ok(Array::new(py, &created?, Arc::clone(settings))),
+    }
+}
+
 #[pyfunction]
+#[pyo3(signature = (at, shape, dtype, layout, options, values = None))]
 pub(crate) fn create_array(
     at: Option<&Bound<'_, PyAny>>,
     shape: &Bound<'_, PyAny>,
     dtype: &Dtype<'_>,
     layout: &Bound<'_, PyDict>,
     options: &Bound<'_, PyDict>,
+    values: Option<Py<PyAny>>,
 ) -> PyResult<Array> {
     let (py, at, settings) = (shape.py(), new_location(at)?, Arc::new(Settings::writable(options)?));
-    let builder = builder::describe(shape, dtype, layout)?;
-    Ok(Array::new(py, &call::run(py, || builder.create(at, &settings.options))?, settings))
+    let builder = builder::describe(shape, dtype, layout, values.as_ref())?;
+    new_array(py, values, &settings, |contents| match contents {
+        Some(contents) => builder.create_filled(at, &settings.options, |draft| contents.store(draft)),
+        None => builder.create(at, &settings.options),
+    })
 }
 
 #[pyfunction]
@@ -72,12 +111,12 @@ pub(crate) fn create_group(
     options: &Bound<'_, PyDict>,
 ) -> PyResult<Group> {
     let (at, settings) = (new_location(at)?, Arc::new(Settings::writable(options)?));
-    let builder = group_builder(attributes, overwrite)?.format(json::format(zarr_format)?);
+    let builder = group_builder(attributes)?.overwrite(overwrite).format(json::format(zarr_format)?);
     Ok(Group { inner: call::run(options.py(), || builder.create(at, &settings.options))?, settings })
 }
 
-fn group_builder(attributes: &Bound<'_, PyAny>, overwrite: bool) -> PyResult<GroupBuilder> {
-    Ok(GroupBuilder::new().attributes(json::attributes(attributes)?).overwrite(overwrite))
+fn group_builder(attributes: &Bound<'_, PyAny>) -> PyResult<GroupBuilder> {
+    Ok(GroupBuilder::new().attributes(json::attributes(attributes)?))
 }
 
 /// The engine's group, which `zshard.Group` presents as a mapping.
@@ -121,20 +160,24 @@ impl Group {
         nodes.into_iter().map(|(path, node)| Ok((path, wrap(py, node, &self.settings)?))).collect()
     }
 
+    #[pyo3(signature = (path, shape, dtype, layout, values = None))]
     fn create_array(
         &self,
         path: &str,
         shape: &Bound<'_, PyAny>,
         dtype: &Dtype<'_>,
         layout: &Bound<'_, PyDict>,
+        values: Option<Py<PyAny>>,
     ) -> PyResult<Array> {
-        let (py, builder) = (shape.py(), builder::describe(shape, dtype, layout)?);
-        let array = call::run(py, || self.inner.create_array(path, &builder))?;
-        Ok(Array::new(py, &array, Arc::clone(&self.settings)))
+        let (py, builder) = (shape.py(), builder::describe(shape, dtype, layout, values.as_ref())?);
+        new_array(py, values, &self.settings, |contents| match contents {
+            Some(contents) => self.inner.create_array_filled(path, &builder, |draft| contents.store(draft)),
+            None => self.inner.create_array(path, &builder),
+        })
     }
 
     fn create_group(&self, path: &str, attributes: &Bound<'_, PyAny>, overwrite: bool) -> PyResult<Self> {
-        let builder = group_builder(attributes, overwrite)?;
+        let builder = group_builder(attributes)?.overwrite(overwrite);
         let inner = call::run(attributes.py(), || self.inner.create_group(path, &builder))?;
         Ok(Self { inner, settings: Arc::clone(&self.settings) })
     }
@@ -157,7 +200,7 @@ impl Group {
     }
 
     fn _attribute(&self, py: Python<'_>, name: &str) -> PyResult<Option<String>> {
-        Ok(call::run(py, || self.inner.attributes())?.get(name).map(ToString::to_string))
+        Ok(call::run(py, || self.inner.attribute(name))?.map(|value| value.to_string()))
     }
 
     fn _update_attributes(&self, changes: &Bound<'_, PyAny>, removed: Vec<String>) -> PyResult<()> {

@@ -10,6 +10,7 @@ use zarr_codecs::Heap;
 use zarr_meta::ArrayMetadata;
 
 use super::grid::{self, Block, Coords, Region};
+use super::stray::{self, Strays};
 use zshard_engine::call::{Access, Call, Extent, Origin, redo};
 use zshard_engine::folder::Folder;
 use zshard_engine::layout::{Layout, ShardAddress};
@@ -119,10 +120,23 @@ impl Chunks {
 
     /// The stored cells inside the array's shape, or all cells if the store cannot be listed.
     pub fn cells(&self) -> Result<Cells> {
+        self.survey().map(|(cells, _)| cells)
+    }
+
+    /// As [`cells`](Self::cells), for work that must not leave any data out.
+    pub fn all_cells(&self) -> Result<Cells> {
+        let (cells, strays) = self.survey()?;
+        strays.map_or(Ok(cells), |strays| Err(strays.error(&self.folder)))
+    }
+
+    /// The [`cells`](Self::cells), and the keys that look like chunks but belong to none.
+    pub fn survey(&self) -> Result<(Cells, Option<Strays>)> {
         let keys = match self.folder.store.list(&self.folder.prefix) {
-            Err(zarr_store::Error::Unsupported { .. }) => return Ok(self.every_cell()),
+            Err(zarr_store::Error::Unsupported { .. }) => return Ok((self.every_cell(), None)),
             keys => keys?,
         };
+        let own = keys.iter().filter_map(|key| key.strip_prefix(&self.folder.prefix));
+        let strays = stray::in_array(self.metadata(), own);
         let grid = grid::cells(&self.layout.shards, &self.whole());
         let parse = |key: String| self.metadata().parse_chunk_key(key.strip_prefix(&self.folder.prefix)?);
         let inside = |cell: &Vec<u64>| cell.iter().zip(&grid).all(|(cell, side)| side.contains(cell));
@@ -130,7 +144,8 @@ impl Chunks {
             keys.into_iter().filter_map(parse).filter(inside).map(|cell| Coords::from_slice(&cell)).collect();
         cells.sort_unstable();
         cells.dedup();
-        Ok(if cells.len() as u64 == grid::volume(&grid) { Cells::All(grid) } else { Cells::Listed(cells) })
+        let is_full = cells.len() as u64 == grid::volume(&grid);
+        Ok((if is_full { Cells::All(grid) } else { Cells::Listed(cells) }, strays))
     }
 
     /// The bytes that an element takes in memory. For a variable-length type, it is an estimate

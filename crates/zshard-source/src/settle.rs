@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use zarr_store::{Object, Store};
+use zarr_store::{Object, Store, patience};
 
 use zshard_engine::Result;
 
@@ -18,7 +18,7 @@ pub fn open_settled(store: &dyn Store, key: &str, deadline: Instant) -> Result<O
         if !is_young || Instant::now() >= deadline || !store.location().starts_with('/') {
             return Ok(object);
         }
-        std::thread::sleep(Duration::from_millis(10));
+        patience::sleep(Duration::from_millis(10))?;
     }
 }
 

@@ -1,69 +1,104 @@
-//! What is converted or inspected: a Zarr hierarchy, or a `.npy` file seen as an array.
+//! What is converted or inspected: any hierarchy that can show its arrays as chunks under keys.
+//!
+//! A format other than Zarr describes each array with Zarr metadata of its own making, and answers for the chunks'
+//! keys with a [`Store`](zarr_store::Store) that needs only `open`. So the engine's one read path serves it, with its
+//! threads, its budget of memory and its progress:
+//!
+//! - Where the file's pieces are encoded with codecs that we have (TIFF tiles, HDF5 chunks), the metadata names those
+//!   and the store hands over the stored bytes, which are then decoded on all cores.
+//! - Where only a library can decode them, the metadata has no compressor and the store asks it for one chunk's box.
+//!
+//! The chunks should be the pieces that the source reads best: a conversion plans its blocks to decode each about once.
 
-use zarr_meta::{ArrayMetadata, Document};
-
-use super::chunks::Chunks;
-use super::npy;
+use zarr_meta::Document;
 use zshard_engine::folder::Folder;
-use zshard_engine::{Error, Location, Options, Result, node};
+use zshard_engine::{Options, Result, node};
 
-pub struct Source {
-    /// What the user named.
-    pub named: Folder,
-    /// The chunks of a `.npy` file, and how they are read.
-    plain: Option<(Folder, ArrayMetadata)>,
+use crate::chunks::Chunks;
+
+/// How much of an array's metadata is the user's, and so is carried over and compared.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Detail {
+    /// The shape and the type.
+    Values,
+    /// Also the fill value, dimension names and attributes. Chunks and codecs are only a way to read it.
+    Labels,
+    /// All of it: the documents are stored ones, in a Zarr hierarchy.
+    Zarr,
 }
 
-impl Source {
-    pub fn open(location: Location, options: &Options) -> Result<Self> {
-        // Other tools leave consolidated metadata out of date.
-        let options = options.clone().writable(false).use_consolidated(false).read_missing_chunks(true);
-        let mut named = Folder::new(location, &options)?;
-        let plain = npy::is_npy(&named).then(|| npy::open(&named)).transpose()?;
-        if plain.is_none() && named.location.url().is_some() && named.location.local_path().is_none() {
-            // A failure here comes again, from whatever reads the source.
-            let has_node =
-                |folder: Folder| node::read(&folder)?.ok_or_else(|| folder.not_found()).map(|_| folder);
-            named = match named.clone().or_archive(has_node) {
-                Err(Error::Cancelled) => return Err(Error::Cancelled),
-                found => found.unwrap_or(named),
-            };
-        }
-        Ok(Self { named, plain })
+/// What tells whether an array's values have changed since a conversion began.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Revision {
+    /// The version of each chunk, as its store gives it.
+    OfChunks,
+    /// Bytes that change with any value, such as the sizes and times of the files. No chunk is opened.
+    Stamp(Vec<u8>),
+    /// Nothing does, so an unfinished conversion cannot be resumed.
+    Unknown,
+}
+
+/// A file or folder that a source reads, and that a conversion's target must therefore not overlap.
+pub struct Input {
+    pub folder: Folder,
+    pub reads: Reads,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reads {
+    /// The file, or the folder's metadata.
+    Itself,
+    /// Each file below the folder, which may be a link to elsewhere.
+    AllBelow,
+}
+
+/// Arrays in a hierarchy. Paths are relative to its root, whose own is empty.
+///
+/// Each process of a conversion opens the source for itself, so the same input must give the same answers.
+pub trait Source: Send + Sync {
+    /// What the user named, without secrets. A conversion is resumed only under the same name.
+    fn name(&self) -> String;
+
+    /// The options that its chunks are read with.
+    fn options(&self) -> &Options;
+
+    fn detail(&self) -> Detail;
+
+    /// Every node with its path, each group before its members. It reads no values.
+    fn nodes(&self) -> Result<Vec<(String, Document)>>;
+
+    /// Where the chunks of the array at `path` are. A store that cannot list is asked for every chunk.
+    fn folder(&self, path: &str) -> Result<Folder>;
+
+    /// All that is read for these `nodes`, the root first. Data in memory has none.
+    fn inputs(&self, nodes: &[(String, Document)]) -> Result<Vec<Input>>;
+
+    /// As [`nodes`](Self::nodes), with all that a copy must have. It fails rather than leave data out.
+    fn all_nodes(&self) -> Result<Vec<(String, Document)>> {
+        self.nodes()
     }
 
-    pub fn is_plain(&self) -> bool {
-        self.plain.is_some()
+    fn revision(&self, _path: &str) -> Result<Revision> {
+        Ok(Revision::OfChunks)
     }
 
-    pub fn folder(&self, path: &str) -> Result<Folder> {
-        match &self.plain {
-            Some((folder, _)) => Ok(folder.clone()),
-            None if path.is_empty() => Ok(self.named.clone()),
-            None => self.named.child(path),
-        }
+    /// Whether the copy of the group at `path` is to have consolidated metadata.
+    fn is_consolidated(&self, _path: &str, _group: &Document) -> Result<bool> {
+        Ok(false)
     }
 
-    /// Every node with its path, each group before its members.
-    pub fn nodes(&self) -> Result<Vec<(String, Document)>> {
-        if let Some((_, metadata)) = &self.plain {
-            return Ok(vec![(String::new(), metadata.as_document().clone())]);
-        }
-        node::all_documents(&self.named)
-    }
-
-    pub fn array_at(&self, path: &str) -> Result<Chunks> {
-        let folder = self.folder(path)?;
-        let metadata = self
-            .plain
-            .as_ref()
-            .map_or_else(|| node::load_array(&folder), |(_, metadata)| Ok(metadata.clone()))?;
-        Chunks::new(folder, metadata)
-    }
-
-    pub fn array(&self, path: &str, document: &Document) -> Result<Chunks> {
+    /// The array at `path`, which [`nodes`](Self::nodes) gave with `document`.
+    fn array(&self, path: &str, document: &Document) -> Result<Chunks> {
         let folder = self.folder(path)?;
         let metadata = node::lower(&folder, document.clone())?;
         Chunks::new(folder, metadata)
+    }
+
+    /// The array at `path`.
+    fn array_at(&self, path: &str) -> Result<Chunks> {
+        match self.nodes()?.iter().find(|(own, _)| own == path) {
+            Some((_, document)) => self.array(path, document),
+            None => Err(self.folder(path)?.not_found()),
+        }
     }
 }

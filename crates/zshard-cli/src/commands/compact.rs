@@ -1,3 +1,5 @@
+//! `zshard compact`: freeing dead bytes.
+
 use std::path::Path;
 
 use zshard::Json;

@@ -1,3 +1,5 @@
+//! `zshard convert`: its flags as options, and hints for its refusals.
+
 use zshard::{Conversion, ConvertOptions, Error, Json, Location};
 
 use super::{Outcome, Report};

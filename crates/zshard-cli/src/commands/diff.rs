@@ -1,3 +1,5 @@
+//! `zshard diff`: wording each difference.
+
 use std::path::Path;
 
 use zshard::Json;

@@ -1,3 +1,5 @@
+//! `zshard info`: the tree of nodes, and what they store.
+
 use std::path::Path;
 
 use zshard::inspect::Storage;
@@ -12,7 +14,15 @@ use crate::text;
 /// An array's storage, or why that is not known.
 type Measured = Result<Storage, Error>;
 
-pub(super) fn run(common: &Common, path: &Path, with_storage: bool) -> Outcome {
+/// How much of the store is read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Depth {
+    Metadata,
+    Storage,
+}
+
+pub(super) fn run(common: &Common, path: &Path, depth: Depth) -> Outcome {
+    let with_storage = depth == Depth::Storage;
     let _progress = Progress::new("reading");
     let (inspector, root) = (common.inspect(path)?, Location::from(path).to_string());
     let nodes = inspector.nodes()?;

@@ -25,7 +25,8 @@ type Outcome = Result<Report, Failure>;
 
 pub(crate) fn run(Args { command, common }: &Args) -> Outcome {
     match command {
-        Command::Info { path, storage } => info::run(common, path, *storage),
+        Command::Info { path, storage: false } => info::run(common, path, info::Depth::Metadata),
+        Command::Info { path, storage: true } => info::run(common, path, info::Depth::Storage),
         Command::Shard { path, key } => shard::run(common, path, key),
         Command::Verify { path } => verify::run(common, path),
         Command::Convert(args) => convert::run(common, args),

@@ -1,3 +1,5 @@
+//! `zshard shard`: the layout of one shard.
+
 use std::ops::Range;
 use std::path::Path;
 

@@ -1,3 +1,5 @@
+//! `zshard verify`: wording each damage.
+
 use std::path::Path;
 
 use zshard::Json;

@@ -1,3 +1,5 @@
+//! `zshard view`: one plane as a picture.
+
 use half::{bf16, f16};
 use num_complex::{Complex32, Complex64};
 use zshard::ndarray::{Array3, ArrayD, Axis, Ix3};

@@ -8,8 +8,9 @@ use zarr_meta::{ArrayMetadata, Attributes, Format, GridAxis, Json, MetadataBuild
 
 use super::trial::{chunk_pipeline, try_encoding};
 use super::{compressor, invalid, member_format, shapes, writable_folder};
+use crate::call::Origin;
 use crate::folder::Folder;
-use crate::node::{self};
+use crate::node::{self, Existing};
 use crate::{Array, Location, Options, Result};
 
 const CHUNK_BYTES: u64 = 256 << 10;
@@ -40,7 +41,7 @@ pub struct ArrayBuilder {
     index: IndexFormat,
     pub(super) codecs: Option<Vec<Codec>>,
     pub(super) compressor: Option<String>,
-    overwrite: bool,
+    existing: Existing,
 }
 
 /// What is stored under one key.
@@ -68,7 +69,7 @@ impl ArrayBuilder {
             index: IndexFormat::default(),
             codecs: None,
             compressor: None,
-            overwrite: false,
+            existing: Existing::Refuse,
         }
     }
 
@@ -172,9 +173,9 @@ impl ArrayBuilder {
         Self { format: Some(format), ..self }
     }
 
-    /// Whether an array or group that is there is deleted first. A folder of other files never is.
+    /// Whether an array or group that is there is replaced. A folder of other files never is.
     pub fn overwrite(self, overwrite: bool) -> Self {
-        Self { overwrite, ..self }
+        Self { existing: overwrite.into(), ..self }
     }
 
     /// The metadata that [`create`](Self::create) would store.
@@ -187,25 +188,53 @@ impl ArrayBuilder {
         self.create_at(writable_folder(location.into(), options)?, None)
     }
 
-    pub(crate) fn create_at(&self, mut folder: Folder, parent: Option<Format>) -> Result<Array> {
+    /// As [`create`](Self::create), but the array opens, and replaces an old one, only once `fill` has written
+    /// its values. `fill` gets a handle that is good until it returns, for values only. If it fails, all is as before.
+    #[doc(hidden)]
+    pub fn create_filled(
+        &self,
+        location: impl Into<Location>,
+        options: &Options,
+        fill: impl FnOnce(&Array) -> Result<()>,
+    ) -> Result<Array> {
+        self.create_filled_at(writable_folder(location.into(), options)?, None, fill)
+    }
+
+    pub(crate) fn create_at(&self, folder: Folder, parent: Option<Format>) -> Result<Array> {
+        let (folder, array) = self.prepare(folder, parent)?;
+        node::create(&folder, array.metadata().as_document(), self.existing).map(|()| array)
+    }
+
+    pub(crate) fn create_filled_at(
+        &self,
+        folder: Folder,
+        parent: Option<Format>,
+        fill: impl FnOnce(&Array) -> Result<()>,
+    ) -> Result<Array> {
+        let (folder, array) = self.prepare(folder, parent)?;
+        let metadata = array.metadata();
+        let fill = |draft: &Folder| fill(&Array::build(draft.clone(), (*metadata).clone(), Origin::Given)?);
+        node::create_filled(&folder, metadata.as_document(), self.existing, fill).map(|()| array)
+    }
+
+    /// The handle that the new array will have.
+    fn prepare(&self, mut folder: Folder, parent: Option<Format>) -> Result<(Folder, Array)> {
         let metadata = self.metadata_in(parent)?;
         let options = Arc::make_mut(&mut folder.options);
         options.registry = std::mem::take(&mut options.registry).with_codecs(metadata.codecs());
         // Everything that can refuse the array does so before an old one is deleted.
         let array = Array::assemble(folder.clone(), metadata.clone())?;
-        if self.overwrite && self.codecs.is_some() {
+        if self.existing == Existing::Replace && self.codecs.is_some() {
             try_encoding(&metadata).map_err(invalid)?;
         }
-        node::create(&folder, metadata.as_document(), self.overwrite)?;
-        Ok(array)
+        Ok((folder, array))
     }
 
     fn metadata_in(&self, parent: Option<Format>) -> Result<ArrayMetadata> {
         let format = member_format(self.format, parent)?.unwrap_or(self.default_format);
         self.check_shapes()?;
         let mut codecs = self.codecs.clone().unwrap_or_default();
-        let is_whole_shard = codecs.iter().any(|codec| matches!(codec, Codec::Sharding { .. }));
-        let (grid, inner) = self.layout(format, is_whole_shard)?;
+        let (grid, inner) = self.layout(format, &codecs)?;
         codecs.extend(self.compressors(format, &grid, inner.as_deref())?);
         if let Some(inner) = inner {
             check_divides(&inner, &grid)?;
@@ -247,7 +276,8 @@ impl ArrayBuilder {
     }
 
     /// The outer grid, and the inner chunk's shape if sharding is to be added.
-    fn layout(&self, format: Format, is_whole_shard: bool) -> Result<(Vec<GridAxis>, Option<Vec<u64>>)> {
+    fn layout(&self, format: Format, codecs: &[Codec]) -> Result<(Vec<GridAxis>, Option<Vec<u64>>)> {
+        let is_whole_shard = codecs.iter().any(|codec| matches!(codec, Codec::Sharding { .. }));
         let regular = |shape: &[u64]| shape.iter().copied().map(GridAxis::regular).collect();
         let chunks = |default| {
             self.chunks.clone().unwrap_or_else(|| shapes::chunk(&self.shape, self.chunk_target(default)))

@@ -5,7 +5,7 @@ use zarr_meta::{Attributes, Document, Format};
 use super::handle::Group;
 use crate::create::{member_format, writable_folder};
 use crate::folder::Folder;
-use crate::node::{self};
+use crate::node::{self, Existing};
 use crate::{Location, Options, Result};
 
 /// Describes a new group.
@@ -14,7 +14,7 @@ use crate::{Location, Options, Result};
 pub struct GroupBuilder {
     format: Option<Format>,
     attributes: Attributes,
-    overwrite: bool,
+    existing: Existing,
 }
 
 impl GroupBuilder {
@@ -33,9 +33,9 @@ impl GroupBuilder {
         Self { attributes, ..self }
     }
 
-    /// Whether an array or group that is there is deleted first. A folder of other files never is.
+    /// Whether an array or group that is there is replaced. A folder of other files never is.
     pub fn overwrite(self, overwrite: bool) -> Self {
-        Self { overwrite, ..self }
+        Self { existing: overwrite.into(), ..self }
     }
 
     /// Stores the group, and opens it for writing.
@@ -47,8 +47,8 @@ impl GroupBuilder {
         let format = member_format(self.format, parent)?.unwrap_or_default();
         let document = Document::group(format, self.attributes.clone());
         let seen = node::changes();
-        node::create(&folder, &document, self.overwrite)?;
-        Group::from_stored(folder, document, seen)
+        node::create(&folder, &document, self.existing)?;
+        Ok(Group::created(folder, &document, seen))
     }
 }
 

@@ -4,10 +4,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
-use zarr_meta::{Attributes, Consolidated, Document, Format, NodeKind};
+use zarr_meta::{Attributes, Document, Format, Json, NodeKind};
 
+use super::snapshot::Snapshot;
 use crate::folder::Folder;
-use crate::node::{self, Members};
+use crate::node::{self, Witness};
 use crate::{Array, ArrayBuilder, Error, Location, Options, Result};
 
 /// An array or a group.
@@ -26,10 +27,12 @@ pub fn open(location: impl Into<Location>, options: &Options) -> Result<Node> {
 
 impl Node {
     pub(crate) fn at(folder: Folder) -> Result<Self> {
-        let seen = node::changes();
-        match node::read(&folder)?.ok_or_else(|| folder.not_found())? {
+        let (seen, mut witness) = (node::changes(), Witness::default());
+        let document = Document::read(&mut witness.reading(&folder))?;
+        match document.ok_or_else(|| folder.not_found())? {
             group if group.kind() == NodeKind::Group => {
-                Group::from_stored(folder, group, seen).map(Self::Group)
+                let snapshot = Snapshot::of_stored(&folder, &group, witness, seen)?;
+                Ok(Self::Group(Group::new(folder, group.format(), snapshot)))
             }
             array => Self::array(folder, array),
         }
@@ -84,31 +87,6 @@ pub struct Group {
     snapshot: Arc<ArcSwap<Snapshot>>,
 }
 
-/// A group's metadata at one moment.
-#[derive(Clone)]
-struct Snapshot {
-    attributes: Attributes,
-    /// Consolidated metadata that covers the group, and the group's prefix in it.
-    copy: Option<(Arc<Consolidated>, String)>,
-    /// [`node::changes`] from before it was read.
-    seen: u64,
-}
-
-impl Snapshot {
-    fn new(folder: &Folder, document: &Document, seen: u64) -> Result<Self> {
-        let copy = node::usable_consolidated(folder, document)?.map(|copy| (Arc::new(copy), String::new()));
-        Ok(Self { attributes: document.attributes().clone(), copy, seen })
-    }
-
-    fn copy_below(&self, path: &str) -> Option<(Arc<Consolidated>, String)> {
-        self.copy.as_ref().map(|(copy, prefix)| (copy.clone(), format!("{prefix}{path}/")))
-    }
-
-    fn members<'a>(&'a self, folder: &'a Folder) -> Members<'a> {
-        Members { folder, copy: self.copy.as_ref().map(|(copy, prefix)| (&**copy, prefix.as_str())) }
-    }
-}
-
 impl Group {
     /// Opens the group at `location`.
     pub fn open(location: impl Into<Location>, options: &Options) -> Result<Self> {
@@ -119,9 +97,8 @@ impl Group {
         Node::at(folder)?.into_group()
     }
 
-    pub(crate) fn from_stored(folder: Folder, document: Document, seen: u64) -> Result<Self> {
-        let snapshot = Snapshot::new(&folder, &document, seen)?;
-        Ok(Self::new(folder, document.format(), snapshot))
+    pub(super) fn created(folder: Folder, document: &Document, seen: u64) -> Self {
+        Self::new(folder, document.format(), Snapshot::new(document, None, seen))
     }
 
     fn new(folder: Folder, format: Format, snapshot: Snapshot) -> Self {
@@ -140,7 +117,13 @@ impl Group {
 
     /// The user's attributes.
     pub fn attributes(&self) -> Result<Attributes> {
-        Ok(self.current()?.attributes.clone())
+        Ok(Attributes::clone(&self.current()?.attributes))
+    }
+
+    /// One attribute, without a copy of the others.
+    #[doc(hidden)]
+    pub fn attribute(&self, name: &str) -> Result<Option<Json>> {
+        Ok(self.current()?.attributes.get(name).cloned())
     }
 
     /// Changes the stored attributes, losing no change that another writer makes at the same time.
@@ -151,19 +134,31 @@ impl Group {
 
     /// The names of its arrays and groups, sorted. Other files and folders are left out.
     pub fn keys(&self) -> Result<Vec<String>> {
-        self.current()?.members(&self.folder).names()
+        let snapshot = self.current()?;
+        let names = snapshot.members(&self.folder).names()?;
+        if snapshot.copy.is_none() || self.is_remote() {
+            return Ok(names);
+        }
+        // A copy still lists a member whose deletion was cut short.
+        let is_there = |name: &str| self.folder.child(name).map_or(Ok(true), |child| node::is_node(&child));
+        names
+            .into_iter()
+            .filter_map(|name| is_there(&name).map(|is| is.then_some(name)).transpose())
+            .collect()
     }
 
     /// Opens every node below it, each group just before its members, with their paths.
     pub fn walk(&self) -> Result<Vec<(String, Node)>> {
         let snapshot = self.current()?;
         let open = |(path, document): (String, Document)| {
-            // What is written must follow the array's own metadata, which other libraries change behind a copy.
-            let stale = self.folder.options.writable && snapshot.copy.is_some();
-            let node = if stale { self.get(&path) } else { self.member(&snapshot, &path, document) };
-            Ok((path, node?))
+            // Other libraries change members behind a copy, and a deletion may be cut short before it gets there.
+            let is_current = snapshot.copy.is_none() || self.keeps_snapshot();
+            match if is_current { self.member(&snapshot, &path, document) } else { self.get(&path) } {
+                Err(Error::NotFound { .. }) => None,
+                node => Some(node.map(|node| (path, node))),
+            }
         };
-        snapshot.members(&self.folder).documents()?.into_iter().map(open).collect()
+        snapshot.members(&self.folder).documents()?.into_iter().filter_map(open).collect()
     }
 
     /// Opens the node at `path`.
@@ -202,8 +197,19 @@ impl Group {
         builder.create_at(self.folder.child(path)?, Some(self.format))
     }
 
+    /// As [`create_array`](Self::create_array), in the way of [`ArrayBuilder::create_filled`].
+    #[doc(hidden)]
+    pub fn create_array_filled(
+        &self,
+        path: &str,
+        builder: &ArrayBuilder,
+        fill: impl FnOnce(&Array) -> Result<()>,
+    ) -> Result<Array> {
+        builder.create_filled_at(self.folder.child(path)?, Some(self.format), fill)
+    }
+
     /// Deletes the node at `path` and all below it. That takes many steps: if it fails, call it again.
-    /// Until then, an array inside a half-deleted group may open and lack chunks.
+    /// Until then, each array in it is whole or does not open.
     pub fn delete(&self, path: &str) -> Result<()> {
         node::delete(&self.folder.child(path)?)
     }
@@ -257,10 +263,7 @@ impl Group {
     }
 
     fn read_snapshot(&self) -> Result<Snapshot> {
-        let seen = node::changes();
-        let document = Document::read_as(self.format, NodeKind::Group, &mut &self.folder)?;
-        let mut snapshot =
-            Snapshot::new(&self.folder, &document.ok_or_else(|| self.folder.not_found())?, seen)?;
+        let mut snapshot = self.snapshot.load_full().renewed(&self.folder, self.format)?;
         // Locally, listing one folder is cheaper than parsing the copy of a whole hierarchy again.
         let origin = self.origin.as_ref().filter(|_| self.is_remote());
         if let (None, Some((origin, path))) = (&snapshot.copy, origin) {
@@ -299,9 +302,8 @@ impl Group {
         if document.kind() == NodeKind::Array {
             return Node::array(folder, document);
         }
-        let copy = snapshot.copy_below(path);
         let origin = Some(self.origin_of(path));
-        let own = Snapshot { attributes: document.attributes().clone(), copy, seen: snapshot.seen };
+        let own = Snapshot::new(&document, snapshot.copy_below(path), snapshot.seen);
         Ok(Node::Group(Self { origin, ..Self::new(folder, document.format(), own) }))
     }
 }

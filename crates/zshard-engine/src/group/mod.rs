@@ -2,6 +2,7 @@
 
 mod builder;
 mod handle;
+mod snapshot;
 
 pub use builder::GroupBuilder;
 pub use handle::{Group, Node, open};

@@ -7,41 +7,21 @@ use std::io::ErrorKind;
 
 use zarr_meta::{Consolidated, Document, Format, Json, NodeKind, Source};
 
+use super::copy::load;
+use super::document::read;
+use super::transaction::{Locked, transact};
 use super::tree::stored_documents;
-use super::{Locked, read, transact};
 use crate::folder::Folder;
 use crate::{Changed, Error, Result};
 
-/// The consolidated metadata of `group`, which has just been read from `folder`.
-pub fn read_consolidated(folder: &Folder, group: &Document) -> Result<Option<Consolidated>> {
-    let (format, name) = (group.format(), group.format().consolidated_key());
-    if name == group.key() {
-        decode(folder, format, group.to_json())
-    } else {
-        load(folder, format, &mut &*folder)
-    }
-}
-
-/// As [`read_consolidated`], but a damaged copy is passed over where the members can be listed all the same.
-/// `consolidate` repairs it.
-pub fn usable_consolidated(folder: &Folder, group: &Document) -> Result<Option<Consolidated>> {
-    match read_consolidated(folder, group) {
-        Err(Error::Metadata { .. }) if folder.store.list_dir(&folder.prefix).is_ok() => Ok(None),
-        copy => copy,
-    }
-}
-
-fn load(
-    folder: &Folder,
-    format: Format,
-    source: &mut impl Source<Error = Error>,
-) -> Result<Option<Consolidated>> {
-    let name = format.consolidated_key();
-    source.get(name)?.map_or(Ok(None), |bytes| decode(folder, format, folder.parse(name, &bytes)?))
-}
-
-fn decode(folder: &Folder, format: Format, json: Json) -> Result<Option<Consolidated>> {
-    Consolidated::from_json(format, json).map_err(|error| folder.blame(format.consolidated_key(), error))
+/// What a copy is to have of one node.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Entry {
+    /// Its own metadata, as stored.
+    Own,
+    /// That of all below it too.
+    WithMembers,
+    Nothing,
 }
 
 /// Copies the metadata of all below the group at `folder` into it.
@@ -84,29 +64,37 @@ pub fn node_edited(folder: &Folder, format: Format) -> Result<()> {
     let folder = &folder.monitored(None);
     if format.consolidated_key() != format.node_key(NodeKind::Group) {
         // A group's own copy, where that is a key apart.
-        refresh(folder, format, "", false).map_err(after_the_change)?;
+        refresh(folder, format, "", Entry::Own).map_err(after_the_change)?;
     }
-    refresh_above(folder, format, false).map_err(after_the_change)
+    refresh_above(folder, format, Entry::Own).map_err(after_the_change)
 }
 
 /// Call after creating or deleting the node at `folder`, with all below it.
 pub(super) fn node_replaced(folder: &Folder) -> Result<()> {
-    Format::ALL.iter().try_for_each(|&format| refresh_above(folder, format, true)).map_err(after_the_change)
+    Format::ALL
+        .iter()
+        .try_for_each(|&format| refresh_above(folder, format, Entry::WithMembers))
+        .map_err(after_the_change)
+}
+
+/// Call before replacing the node at `folder`, so that no reader of a copy takes new chunks for old ones.
+pub(super) fn node_leaving(folder: &Folder) -> Result<()> {
+    Format::ALL.iter().try_for_each(|&format| refresh_above(folder, format, Entry::Nothing))
 }
 
 fn after_the_change(error: Error) -> Error {
     error.after(Changed::AllButConsolidated)
 }
 
-fn refresh_above(folder: &Folder, format: Format, with_members: bool) -> Result<()> {
+fn refresh_above(folder: &Folder, format: Format, entry: Entry) -> Result<()> {
     // A node that is reached through a link may be in a group at either end of it.
     if let Some(physical) = folder.location.physical() {
-        refresh_parents(&Folder::new(physical, &folder.options)?, format, with_members)?;
+        refresh_parents(&Folder::new(physical, &folder.options)?, format, entry)?;
     }
-    refresh_parents(folder, format, with_members)
+    refresh_parents(folder, format, entry)
 }
 
-fn refresh_parents(folder: &Folder, format: Format, with_members: bool) -> Result<()> {
+fn refresh_parents(folder: &Folder, format: Format, entry: Entry) -> Result<()> {
     let mut above = folder.parent();
     let mut path = String::new();
     while let Some((group, name)) = above {
@@ -114,7 +102,7 @@ fn refresh_parents(folder: &Folder, format: Format, with_members: bool) -> Resul
             break;
         }
         path = if path.is_empty() { name } else { format!("{name}/{path}") };
-        refresh(&group, format, &path, with_members)?;
+        refresh(&group, format, &path, entry)?;
         above = group.parent();
     }
     Ok(())
@@ -134,7 +122,7 @@ pub(super) fn if_visible<T>(found: Result<Option<T>>) -> Result<Option<T>> {
 }
 
 /// Brings the entry for `path` up to date in the copy that `group` has, if any.
-fn refresh(group: &Folder, format: Format, path: &str, with_members: bool) -> Result<()> {
+fn refresh(group: &Folder, format: Format, path: &str, entry: Entry) -> Result<()> {
     // Most groups have none, and may be in folders where no lock can be made.
     if if_visible(load(group, format, &mut &*group))?.is_none() {
         return Ok(());
@@ -142,25 +130,29 @@ fn refresh(group: &Folder, format: Format, path: &str, with_members: bool) -> Re
     let name = format.consolidated_key();
     transact(group, &[name], |locked| {
         let Some(mut copy) = load(group, format, locked)? else { return Ok(()) };
-        update_entry(&mut copy, group, path, with_members)?;
+        update_entry(&mut copy, group, path, entry)?;
         locked.stage(name, &copy.to_json())
     })
 }
 
-fn update_entry(copy: &mut Consolidated, group: &Folder, path: &str, with_members: bool) -> Result<()> {
+fn update_entry(copy: &mut Consolidated, group: &Folder, path: &str, entry: Entry) -> Result<()> {
+    if entry == Entry::Nothing {
+        copy.remove(path);
+        return Ok(());
+    }
     // Another library may have made a group on the way without telling the copy. Readers need every parent.
     let mut parents = path.match_indices('/').map(|(end, _)| &path[..end]);
     let unlisted = parents.find(|parent| !matches!(copy.get(parent), Ok(Some(_))));
-    let (path, with_members) = unlisted.map_or((path, with_members), |parent| (parent, true));
+    let (path, entry) = unlisted.map_or((path, entry), |parent| (parent, Entry::WithMembers));
 
     let folder = if path.is_empty() { group.clone() } else { group.child(path)? };
     let document = read(&folder)?.filter(|document| document.format() == copy.format());
-    if with_members || document.is_none() {
+    if entry == Entry::WithMembers || document.is_none() {
         copy.remove(path);
     }
     let Some(document) = document else { return Ok(()) };
     copy.insert(path, &document);
-    if with_members && document.kind() == NodeKind::Group {
+    if entry == Entry::WithMembers && document.kind() == NodeKind::Group {
         insert_members(copy, &folder, &format!("{path}/"))?;
     }
     Ok(())

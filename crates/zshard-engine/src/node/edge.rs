@@ -3,9 +3,9 @@
 use zarr_meta::{ArrayMetadata, Document, Format, MAX_DOCUMENT_BYTES, NodeKind, Source};
 use zarr_store::{Backoff, Update};
 
+use super::document::{array_key, load_array, lower};
 use super::trailer::{Notes, trailer};
 use super::transaction::note_change;
-use super::{array_key, load_array, lower};
 use crate::folder::Folder;
 use crate::{Changed, Error, Result};
 

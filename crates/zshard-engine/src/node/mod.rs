@@ -1,52 +1,53 @@
-//! The metadata of arrays and groups in a store: opening, changing, creating and listing them.
+//! The metadata of arrays and groups in a store: opening, changing, creating, deleting and listing them.
+//!
+//! Chunks are stored before the metadata that names them, and deleted after it.
 
-mod consolidated;
-mod edge;
-mod lifecycle;
+// From the bottom up: a module imports only those above it in this list.
+mod document;
+mod entries;
 mod trailer;
+mod witness;
+
 mod transaction;
+
+mod copy;
+mod edge;
+
 mod tree;
 
-use crate::folder::Folder;
-pub use consolidated::{consolidate, node_edited, read_consolidated, usable_consolidated};
-pub(crate) use edge::Edge;
-pub use lifecycle::{MARK, clear, create, delete, publish};
-pub use trailer::Work;
-pub(crate) use trailer::{Claim, Stragglers};
-pub use transaction::changes;
-use transaction::{Locked, transact};
-pub use tree::describe;
-pub use tree::{MAX_DEPTH, Members, all_documents};
+mod consolidated;
+
+mod remove;
+
+mod replace;
+mod room;
+mod write;
+
+mod parents;
+
+mod draft;
+
 use zarr_meta::{ArrayMetadata, Attributes, Document, NodeKind};
 
-use crate::{Error, Location, Result};
-
-pub(crate) fn not_an_array(location: &Location) -> Error {
-    Error::InvalidArgument(format!("{location} is a group, not an array"))
-}
-
-/// The node at `folder`, from its own keys.
-pub fn read(folder: &Folder) -> Result<Option<Document>> {
-    Document::read(&mut &*folder)
-}
-
-pub fn lower(folder: &Folder, document: Document) -> Result<ArrayMetadata> {
-    if document.kind() == NodeKind::Group {
-        return Err(not_an_array(&folder.location));
-    }
-    let key = document.key();
-    ArrayMetadata::from_document(document, &folder.options.registry).map_err(|error| folder.blame(key, error))
-}
-
-/// The array at `folder`, from its own keys and never from consolidated metadata.
-pub fn load_array(folder: &Folder) -> Result<ArrayMetadata> {
-    lower(folder, read(folder)?.ok_or_else(|| folder.not_found())?)
-}
-
-/// The key that [`update_array`] holds locked.
-pub fn array_key(folder: &Folder, metadata: &ArrayMetadata) -> String {
-    folder.key(metadata.as_document().key())
-}
+pub use self::consolidated::{consolidate, node_edited};
+pub use self::copy::{read_consolidated, usable_consolidated};
+pub(crate) use self::document::not_an_array;
+pub use self::document::{array_key, is_node, is_node_key, load_array, lower, read};
+pub use self::draft::{create, create_filled};
+pub(crate) use self::edge::Edge;
+pub use self::entries::{MARK, marks_unfinished};
+pub use self::remove::{delete, discard};
+pub use self::replace::Replacement;
+pub use self::room::{Existing, Room, find_room};
+pub use self::trailer::Work;
+pub(crate) use self::trailer::{Claim, Stragglers};
+use self::transaction::transact;
+pub use self::transaction::{changes, losses};
+pub use self::tree::{MAX_DEPTH, Members, all_documents, describe};
+pub(crate) use self::witness::Witness;
+pub use self::write::publish;
+use crate::Result;
+use crate::folder::Folder;
 
 /// Applies `edit` to the stored array under its lock, again if another writer came first.
 pub fn update_array(
@@ -70,8 +71,12 @@ pub fn update_array_alone(
     })
 }
 
+/// Applies `edit` to the attributes of the group at `folder`.
 pub fn update_attributes(folder: &Folder, mut edit: impl FnMut(&mut Attributes)) -> Result<()> {
     let format = update(folder, |document| {
+        if document.kind() != NodeKind::Group {
+            return Err(folder.not_found());
+        }
         edit(document.attributes_mut());
         Ok(document.format())
     })?;

@@ -10,6 +10,7 @@ use crate::folder::Folder;
 use crate::{Error, Monitor, Result};
 
 static CHANGES: AtomicU64 = AtomicU64::new(0);
+static LOSSES: AtomicU64 = AtomicU64::new(0);
 
 /// A number that moves whenever this process changes any metadata. While it stands still, a copy is as good as it
 /// was, whichever handle might have made the change.
@@ -19,6 +20,16 @@ pub fn changes() -> u64 {
 
 pub(super) fn note_change() {
     CHANGES.fetch_add(1, Ordering::AcqRel);
+}
+
+/// As [`changes`], but only for what an open array could misread after: deleting, replacing and shrinking.
+pub fn losses() -> u64 {
+    LOSSES.load(Ordering::Acquire)
+}
+
+pub(super) fn note_loss() {
+    LOSSES.fetch_add(1, Ordering::AcqRel);
+    note_change();
 }
 
 /// Keys of one folder that are locked, or whose versions are noted where the store has no locks.
@@ -33,6 +44,7 @@ pub(super) struct Locked<'a> {
 
 impl<'a> Locked<'a> {
     pub(super) fn new(folder: &'a Folder, names: &[&'a str]) -> Result<Self> {
+        let _watch = folder.monitor.as_ref().map(Monitor::watch);
         let entry = |&name: &&'a str| Ok((name, Backoff::retry(|| folder.store.update(&folder.key(name)))?));
         Ok(Self {
             folder,

@@ -2,9 +2,10 @@
 
 use std::io::ErrorKind;
 
-use zarr_meta::{Consolidated, Document, Format, NodeKind};
+use zarr_meta::{Consolidated, Document, NodeKind};
 
-use super::{read, usable_consolidated};
+use super::copy::usable_consolidated;
+use super::document::{is_node, read};
 use crate::folder::Folder;
 use crate::{Error, Location, Options, Result};
 
@@ -19,12 +20,12 @@ pub fn describe(location: impl Into<Location>, options: &Options) -> Result<Vec<
     Folder::new(location.into(), options)?.or_archive(|folder| all_documents(&folder))
 }
 
-/// As [`describe`], for an open place.
+/// As [`describe`], for an open folder.
 pub fn all_documents(folder: &Folder) -> Result<Vec<(String, Document)>> {
     let root = read(folder)?.ok_or_else(|| folder.not_found())?;
     let mut nodes = Vec::new();
     if root.kind() == NodeKind::Group {
-        let copy = usable_consolidated(folder, &root)?;
+        let copy = usable_consolidated(folder, &root, &mut &*folder)?;
         nodes = Members { folder, copy: copy.as_ref().map(|copy| (copy, "")) }.documents()?;
     }
     nodes.insert(0, (String::new(), root));
@@ -92,24 +93,6 @@ fn folders(folder: &Folder) -> Result<Vec<(String, Folder)>> {
     let mut names: Vec<&str> = entries.iter().filter_map(|entry| entry.strip_suffix('/')).collect();
     names.sort_unstable();
     Ok(names.into_iter().filter_map(|name| Some((name.to_owned(), folder.child(name).ok()?))).collect())
-}
-
-/// The keys whose presence makes a folder a node.
-pub(super) fn node_keys() -> Vec<&'static str> {
-    let kinds = |format: &Format| [NodeKind::Array, NodeKind::Group].map(|kind| format.node_key(kind));
-    let mut keys: Vec<_> = Format::ALL.iter().flat_map(kinds).collect();
-    keys.dedup();
-    keys
-}
-
-/// Whether there is a node at `folder`, readable or not.
-pub(super) fn is_node(folder: &Folder) -> Result<bool> {
-    for name in node_keys() {
-        if folder.get(name)?.is_some() {
-            return Ok(true);
-        }
-    }
-    Ok(false)
 }
 
 /// Every node below the group at `folder`, each from its own keys.

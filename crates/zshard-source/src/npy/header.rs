@@ -16,7 +16,7 @@ pub(super) struct Header {
     pub(super) shape: Vec<u64>,
     pub(super) data_type: DataType,
     pub(super) orders: Vec<Endian>,
-    pub(super) fortran: bool,
+    pub(super) layout: Layout,
     /// Where the values begin.
     pub(super) offset: u64,
 }
@@ -62,7 +62,8 @@ impl Header {
         }
         let (data_type, orders) =
             zarr_meta::parse_dtype(descr).map_err(|error| unsupported(&error.to_string()))?;
-        Ok(Self { shape, data_type, orders, fortran, offset: begin + length })
+        let layout = if fortran { Layout::Fortran } else { Layout::C };
+        Ok(Self { shape, data_type, orders, layout, offset: begin + length })
     }
 }
 
@@ -90,4 +91,11 @@ pub(super) fn write(shape: &[u64], data_type: &DataType) -> Result<Vec<u8>> {
     header.resize(end - 1, b' ');
     header.push(b'\n');
     Ok(header)
+}
+
+/// Which axis runs fastest in the file: the last, or the first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Layout {
+    C,
+    Fortran,
 }

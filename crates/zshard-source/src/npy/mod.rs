@@ -11,19 +11,21 @@ use std::path::Path;
 use std::sync::Arc;
 
 use zarr_codecs::{Codec, DataType, Endian};
-use zarr_meta::{ArrayMetadata, Format, GridAxis, MetadataBuilder};
+use zarr_meta::{ArrayMetadata, Document, Format, GridAxis, MetadataBuilder};
 use zarr_store::Store;
 
-use self::header::Header;
+use self::header::{Header, Layout};
 use self::store::{Access, Values};
+use super::chunks::Chunks;
 use super::grid;
 use super::settle::{open_settled, settling_deadline};
+use super::source::{Detail, Input, Reads, Source};
 use zshard_engine::folder::Folder;
 use zshard_engine::{Error, Location, Options, Result};
 
 const CHUNK_BYTES: u64 = 256 << 10;
 
-pub fn is_npy(folder: &Folder) -> bool {
+pub(crate) fn is_npy(folder: &Folder) -> bool {
     let is_folder = folder.location.local_path().is_some_and(|path| path.is_dir());
     folder.location.to_string().to_ascii_lowercase().ends_with(".npy") && !is_folder
 }
@@ -37,23 +39,66 @@ pub fn file(location: &Location, options: &Options) -> Result<(Arc<dyn Store>, S
     Ok(zarr_store::open_folder_of(&url, &options.storage_options.0)?)
 }
 
+/// A file as a source of one array.
+pub(crate) struct NpyFile {
+    named: Folder,
+    chunks: Folder,
+    metadata: ArrayMetadata,
+}
+
+impl NpyFile {
+    pub(crate) fn open(named: Folder) -> Result<Self> {
+        open(&named).map(|(chunks, metadata)| Self { named, chunks, metadata })
+    }
+}
+
+impl Source for NpyFile {
+    fn name(&self) -> String {
+        self.named.location.to_string()
+    }
+
+    fn options(&self) -> &Options {
+        &self.named.options
+    }
+
+    fn detail(&self) -> Detail {
+        Detail::Values
+    }
+
+    fn nodes(&self) -> Result<Vec<(String, Document)>> {
+        Ok(vec![(String::new(), self.metadata.as_document().clone())])
+    }
+
+    fn folder(&self, _path: &str) -> Result<Folder> {
+        Ok(self.chunks.clone())
+    }
+
+    fn inputs(&self, _nodes: &[(String, Document)]) -> Result<Vec<Input>> {
+        Ok(vec![Input { folder: self.named.clone(), reads: Reads::Itself }])
+    }
+
+    fn array_at(&self, _path: &str) -> Result<Chunks> {
+        Chunks::new(self.chunks.clone(), self.metadata.clone())
+    }
+}
+
 /// The chunks of the file at `named`, and their metadata.
-pub fn open(named: &Folder) -> Result<(Folder, ArrayMetadata)> {
+fn open(named: &Folder) -> Result<(Folder, ArrayMetadata)> {
     let (store, key) = file(&named.location, &named.options)?;
     let file = open_settled(&*store, &key, settling_deadline())?.ok_or_else(|| named.not_found())?;
     let location = named.location.to_string();
-    let Header { shape, data_type, orders, fortran, offset } = Header::read(&*file, &location)?;
+    let Header { shape, data_type, orders, layout, offset } = Header::read(&*file, &location)?;
     let needed = value_bytes(&shape, &data_type).saturating_add(offset);
     if needed > file.size() {
         let cause = format!("the file has {} bytes, but its header calls for {needed}", file.size());
         return Err(Error::corrupt(location, cause));
     }
-    let metadata = metadata(&shape, data_type, &orders, fortran);
+    let metadata = metadata(&shape, data_type, &orders, layout);
     let metadata = metadata.map_err(|error| Error::unsupported(location.clone(), error.to_string()))?;
     let values = Values {
         access: Access::Read(file, store.traits()),
         metadata: metadata.clone(),
-        fortran,
+        layout,
         offset,
         location,
     };
@@ -67,7 +112,7 @@ pub fn describe(source: &ArrayMetadata) -> Result<ArrayMetadata> {
     if value_bytes(shape, data_type) > i64::MAX as u64 / 2 {
         return Err(Error::InvalidArgument(format!("an array of shape {shape:?} is too large for one file")));
     }
-    metadata(shape, data_type.clone(), &[Endian::Little], false)
+    metadata(shape, data_type.clone(), &[Endian::Little], Layout::C)
         .map_err(|error| Error::InvalidArgument(error.to_string()))
 }
 
@@ -89,8 +134,13 @@ pub fn open_to_fill(path: &Path, metadata: &ArrayMetadata, like: &Folder) -> Res
     let file =
         File::options().write(true).open(path).map_err(|source| Error::io(location.clone(), source))?;
     let offset = header::write(metadata.shape(), metadata.data_type())?.len() as u64;
-    let values =
-        Values { access: Access::Fill(file), metadata: metadata.clone(), fortran: false, offset, location };
+    let values = Values {
+        access: Access::Fill(file),
+        metadata: metadata.clone(),
+        layout: Layout::C,
+        offset,
+        location,
+    };
     Ok(Folder { store: Arc::new(values), prefix: String::new(), ..like.clone() })
 }
 
@@ -103,9 +153,10 @@ fn metadata(
     shape: &[u64],
     data_type: DataType,
     orders: &[Endian],
-    fortran: bool,
+    layout: Layout,
 ) -> zarr_meta::Result<ArrayMetadata> {
     let mut axes: Vec<usize> = (0..shape.len()).collect();
+    let fortran = layout == Layout::Fortran;
     if fortran {
         axes.reverse();
     }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use zarr_meta::ArrayMetadata;
 use zarr_store::{Error, Object, Result, Store, Traits, Update, Version};
 
+use super::header::Layout;
 use crate::grid;
 
 #[derive(Debug)]
@@ -21,7 +22,7 @@ pub(super) struct Values {
     pub(super) access: Access,
     /// Its chunks are contiguous in the file.
     pub(super) metadata: ArrayMetadata,
-    pub(super) fortran: bool,
+    pub(super) layout: Layout,
     pub(super) offset: u64,
     pub(super) location: String,
 }
@@ -34,7 +35,7 @@ impl Values {
         let size = self.metadata.data_type().size() as u64;
         let (mut start, mut inside) = (0, 1);
         for step in 0..shape.len() {
-            let axis = if self.fortran { shape.len() - 1 - step } else { step };
+            let axis = if self.layout == Layout::Fortran { shape.len() - 1 - step } else { step };
             let first = cell[axis].checked_mul(chunk[axis]).filter(|&first| first < shape[axis])?;
             start = start * shape[axis] + first;
             inside *= chunk[axis].min(shape[axis] - first);

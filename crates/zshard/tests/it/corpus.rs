@@ -1,6 +1,7 @@
 //! Arrays from other writers, in the folder that `ZSHARD_CORPUS` names, against the hashes of its manifest.
 //!
-//! The extended tier needs the feature `full`. Without the variable these tests do nothing.
+//! The extended tier needs the feature `full`. Without the variable these tests do nothing, and with one that names
+//! a folder without arrays they fail.
 #![cfg(target_endian = "little")]
 
 use std::error::Error;
@@ -42,9 +43,12 @@ fn every_array_can_be_written_with_its_own_metadata() {
 
 fn for_each_array(check: impl Fn(&Array, &Json) -> Outcome) {
     let Some(root) = std::env::var_os("ZSHARD_CORPUS").map(PathBuf::from) else { return };
-    let manifest = Json::parse(std::fs::read(root.join("manifest.json")).unwrap()).unwrap();
+    let manifest =
+        std::fs::read(root.join("manifest.json")).expect("ZSHARD_CORPUS must name a folder with a manifest");
+    let manifest = Json::parse(manifest).unwrap();
     let wanted = |entry: &&Json| cfg!(feature = "full") || text(entry, "tier") == "core";
     let entries: Vec<&Json> = manifest.as_array().unwrap().iter().filter(wanted).collect();
+    assert!(!entries.is_empty(), "the manifest in {} lists no arrays", root.display());
     let failure = |entry: &&Json| {
         let path = text(entry, "path");
         let array = Array::open(root.join(path), &Options::new());
@@ -56,7 +60,7 @@ fn for_each_array(check: impl Fn(&Array, &Json) -> Outcome) {
     };
     let failures: Vec<String> = entries.iter().filter_map(failure).collect();
     println!("{} of {} arrays are right", entries.len() - failures.len(), entries.len());
-    assert!(!entries.is_empty() && failures.is_empty(), "{}", failures.join("\n"));
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
 fn text<'a>(entry: &'a Json, key: &str) -> &'a str {

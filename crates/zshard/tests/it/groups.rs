@@ -324,3 +324,38 @@ fn a_conditional_commit_that_fails_is_redone_and_other_fields_are_kept() {
     let now = Json::parse(store.get("zarr.json", u64::MAX).unwrap().unwrap()).unwrap();
     assert_eq!(now.to_string(), stored.replace("NaN", r#"NaN, "try 3": true"#));
 }
+
+#[test]
+fn attributes_are_read_again_only_when_they_have_changed() {
+    for &format in Format::ALL {
+        let (store, reads) = (Arc::new(MemoryStore::new()), Arc::new(AtomicUsize::new(0)));
+        let other = root(Location::in_store(store.clone(), ""), format);
+        let count = reads.clone();
+        let counted = Watched::new(store, move |operation, _| {
+            count.fetch_add(usize::from(matches!(operation, Operation::Read(_))), Ordering::Relaxed);
+            Ok(())
+        });
+        let group = Group::open(Location::in_store(Arc::new(counted), ""), &writable()).unwrap();
+        for value in 0..3 {
+            other.update_attributes(|attributes| _ = attributes.insert("k".into(), value.into())).unwrap();
+            assert_eq!(group.attribute("k").unwrap(), Some(value.into()));
+            reads.store(0, Ordering::Relaxed);
+            assert_eq!((group.attribute("other").unwrap(), group.attributes().unwrap().len()), (None, 1));
+            assert_eq!(reads.load(Ordering::Relaxed), 0);
+        }
+    }
+}
+
+#[test]
+fn a_group_that_became_an_array_is_neither_read_nor_changed() {
+    let location = Location::memory();
+    let group = root(&location, Format::V3);
+    let new = array().overwrite(true).create(&location, &writable()).unwrap();
+    let mark = |attributes: &mut zshard::Attributes| _ = attributes.insert("k".into(), 1.into());
+    for outcome in [group.attributes().map(drop), group.keys().map(drop), group.update_attributes(mark)] {
+        assert!(matches!(outcome, Err(Error::NotFound { .. })), "{outcome:?}");
+    }
+    assert!(group.create_array("x", &array()).is_err());
+    new.refresh().unwrap();
+    assert!(new.metadata().attributes().is_empty());
+}

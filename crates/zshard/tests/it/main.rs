@@ -11,6 +11,8 @@ mod groups;
 mod model;
 mod npy;
 mod panics;
+mod replace;
 mod safety;
 mod shards;
+mod sources;
 mod support;

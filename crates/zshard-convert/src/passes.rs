@@ -79,13 +79,13 @@ pub(super) struct Step {
     pub(super) block: Vec<u64>,
 }
 
-pub(super) struct Route {
+pub(super) struct Passes {
     pub(super) method: Method,
     pub(super) steps: Vec<Step>,
     pub(super) memory: u64,
 }
 
-impl Route {
+impl Passes {
     pub(super) fn packing(source: &Layout, target: &Layout, memory: Option<u64>) -> Self {
         let memory = memory.unwrap_or(DEFAULT_MEMORY);
         Self {
