@@ -6,6 +6,7 @@
 from zshard._attributes import Attributes
 from zshard._convert import convert
 from zshard._native import (
+    Appender,
     Array,
     ConflictError,
     CorruptError,
@@ -20,6 +21,7 @@ from zshard._native import (
 from zshard._nodes import Group, create, create_group, open, open_array, open_group
 
 __all__ = [
+    "Appender",
     "Array",
     "Attributes",
     "ConflictError",

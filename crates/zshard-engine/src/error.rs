@@ -122,6 +122,14 @@ pub enum Changed {
         /// How many the write touches.
         of: usize,
     },
+    /// An [`Appender`](crate::Appender) has stored its first frames, and the others are lost.
+    #[non_exhaustive]
+    Frames {
+        /// How many are known to be stored.
+        stored: u64,
+        /// How many it had accepted.
+        of: u64,
+    },
     /// The node that was to be deleted or replaced no longer opens. The same call removes what is left of it.
     Removed,
     /// The open batch has taken this write, and a commit stores it.
@@ -147,6 +155,9 @@ impl fmt::Display for Changed {
             ),
             Self::Shards { stored, of } => {
                 write!(f, "{stored} of {of} shards are stored with their new values")
+            }
+            Self::Frames { stored, of } => {
+                write!(f, "{stored} frames are stored, of {of} that were appended")
             }
             Self::Removed => {
                 f.write_str("the old node no longer opens, and trying again removes what is left of it")

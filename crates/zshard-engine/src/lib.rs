@@ -38,7 +38,7 @@ pub mod create;
 
 mod group;
 
-pub use array::{Array, Batch};
+pub use array::{Appender, AppenderOptions, Array, Batch};
 #[doc(inline)]
 pub use create::ArrayBuilder;
 #[doc(inline)]

@@ -2,6 +2,7 @@
 //!
 //! Every call into the engine that can wait or take long goes through `call::run`, without the GIL.
 
+mod appender;
 mod array;
 mod batch;
 mod buffer;
@@ -37,6 +38,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
 
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     error::register(module)?;
+    module.add_class::<appender::Appender>()?;
     module.add_class::<array::Array>()?;
     module.add_class::<array::Indexer>()?;
     module.add_class::<batch::Batch>()?;

@@ -10,8 +10,8 @@ pub use zshard_convert::{Conversion, ConvertOptions, Method, convert, parse_size
 #[doc(hidden)]
 pub use zshard_engine::call::Access;
 pub use zshard_engine::{
-    Array, ArrayBuilder, Batch, Changed, Element, Error, Group, GroupBuilder, Location, Monitor, Node,
-    Options, Result, Submission, WriteMode, describe, open,
+    Appender, AppenderOptions, Array, ArrayBuilder, Batch, Changed, Element, Error, Group, GroupBuilder,
+    Location, Monitor, Node, Options, Result, Submission, WriteMode, describe, open,
 };
 
 /// Looking after stored data: how much there is, whether it is sound, and whether two copies agree.

@@ -1,5 +1,6 @@
 //! The handle on an array.
 
+mod appender;
 mod batch;
 mod current;
 mod shape;
@@ -15,6 +16,7 @@ use zarr_codecs::DataType;
 use zarr_meta::{ArrayMetadata, Attributes};
 use zarr_store::{PerProcess, Version};
 
+pub use self::appender::{Appender, AppenderOptions};
 pub use self::batch::Batch;
 use self::batch::Batches;
 use crate::call::{Access, Call, Origin};

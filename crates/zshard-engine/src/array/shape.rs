@@ -74,20 +74,33 @@ impl Array {
     }
 
     fn append_view(&self, values: &View<'_>, axis: usize, heap: Option<&Heap>) -> Result<Range<u64>> {
-        self.state.folder.require_writable()?;
-        let mut held = self.exclusive()?;
-        self.store_held(&mut held)?;
         let bytes =
             values.shape().iter().fold(values.item_size() as f64, |bytes, &length| bytes * length as f64);
-        let term = TERM + Duration::from_secs_f64((bytes / BYTES_A_SECOND).min(600.0));
-        let plan = |stored: &ArrayMetadata| extended(stored, values, axis);
-        let (before, metadata) = self.reshape(Work::Writing, term, heap, plan, |call, turn| {
+        let plan = |stored: &ArrayMetadata| extended(stored, values.shape(), axis);
+        let (before, after) = self.extend(bytes, heap, plan, |call, turn| {
             let rows = (0..axis).fold(Selection::all(), |all, _| all.range(..)).range(turn.before()[axis]..);
             write::write_ahead(call, turn.permit(), &[(rows, values.clone())])
         })?;
+        Ok(before[axis]..after[axis])
+    }
+
+    /// Grows to the shape that `plan` gives, once `write` has stored about `bytes` there. Gives the old shape and
+    /// the new.
+    pub(super) fn extend(
+        &self,
+        bytes: f64,
+        heap: Option<&Heap>,
+        plan: impl Fn(&ArrayMetadata) -> Result<Vec<u64>>,
+        write: impl Fn(&Call<'_>, &Turn<'_>) -> Result<()>,
+    ) -> Result<(Vec<u64>, Vec<u64>)> {
+        self.state.folder.require_writable()?;
+        let mut held = self.exclusive()?;
+        self.store_held(&mut held)?;
+        let term = TERM + Duration::from_secs_f64((bytes / BYTES_A_SECOND).min(600.0));
+        let (before, metadata) = self.reshape(Work::Writing, term, heap, plan, write)?;
         let (shape, format) = (metadata.shape().to_vec(), metadata.format());
         self.adopt(&mut held, metadata).map_err(|error| error.after(Changed::Shape(shape.clone())))?;
-        node::node_edited(&self.folder(), format).map(|()| before[axis]..shape[axis])
+        node::node_edited(&self.folder(), format).map(|()| (before, shape))
     }
 
     /// Stores the shape that `plan` gives, once `prepare` has readied what it adds. Gives the shape that it replaced,
@@ -142,9 +155,9 @@ impl Array {
     }
 }
 
-/// The array's shape with `values` added along `axis`.
-fn extended(metadata: &ArrayMetadata, values: &View<'_>, axis: usize) -> Result<Vec<u64>> {
-    let (mut shape, added) = (metadata.shape().to_vec(), values.shape());
+/// The array's shape with values of shape `added` at the end of `axis`.
+pub(super) fn extended(metadata: &ArrayMetadata, added: &[usize], axis: usize) -> Result<Vec<u64>> {
+    let mut shape = metadata.shape().to_vec();
     let fits =
         (0..shape.len()).all(|other| other == axis || added.get(other) == Some(&(shape[other] as usize)));
     if axis >= shape.len() || added.len() != shape.len() || !fits {

@@ -42,7 +42,7 @@ impl Array {
         }
     }
 
-    fn look_up(&self) -> Result<()> {
+    pub(super) fn look_up(&self) -> Result<()> {
         self.monitor.iter().try_for_each(|monitor| monitor.report(0))?;
         Ok(patience::check(Wait::Lock)?)
     }

@@ -7,6 +7,7 @@ pub mod edit;
 mod held_chunk;
 pub mod maintain;
 mod mask;
+pub(crate) mod packed;
 mod pending;
 mod sink;
 pub mod turn;

@@ -14,6 +14,7 @@ use pyo3::types::{PyBytes, PyDict, PyList, PyTuple};
 use zshard::{DataType, WriteMode};
 
 pub(crate) use self::submit::{Task, finished_tasks};
+use crate::appender::Appender;
 use crate::batch::Batch;
 use crate::buffer::{self, Dtype, show};
 use crate::error::invalid;
@@ -277,6 +278,15 @@ impl Array {
         let axis = utilities.call_method1("normalize_axis_index", (axis, self.ndim()))?.extract()?;
         let taken = self.extend(values, axis)?;
         py.get_type::<pyo3::types::PySlice>().call1((taken.start, taken.end))
+    }
+
+    /// A stream that takes frames, and adds them to the end of `axis` in the background. Use it in a `with` block.
+    ///
+    /// It stays within `memory`, in bytes or as text such as `"512MiB"`. The default is three rows of shards, but
+    /// from 256 MiB to 1 GiB.
+    #[pyo3(signature = (axis = 0, memory = None))]
+    fn appender(&self, py: Python<'_>, axis: isize, memory: Option<&Bound<'_, PyAny>>) -> PyResult<Appender> {
+        Appender::new(&self.inner, self.numpy_type(py)?, axis, memory)
     }
 
     /// The grid coordinates of the chunks that are stored, as a sorted list of tuples. Nothing is decoded.

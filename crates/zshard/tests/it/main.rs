@@ -1,5 +1,6 @@
 //! Tests of the public interface.
 
+mod appender;
 mod background;
 mod batches;
 mod compatibility;

@@ -1,0 +1,131 @@
+//! The stream that `Array.appender` returns.
+
+use numpy::PyArrayDescr;
+use numpy::prelude::*;
+use pyo3::exceptions::PyKeyboardInterrupt;
+use pyo3::prelude::*;
+use zshard::AppenderOptions;
+
+use crate::buffer::{self, Dtype, Shape, Window};
+use crate::{call, lengths};
+
+/// Takes frames, and adds them to the end of an array in the background. Made by `Array.appender`.
+///
+/// Leaving its `with` block stores every frame that it accepted, after an exception or Ctrl-C too.
+#[pyclass(module = "zshard", frozen)]
+pub(crate) struct Appender {
+    inner: zshard::Appender,
+    dtype: Py<PyArrayDescr>,
+}
+
+impl Appender {
+    pub(crate) fn new(
+        array: &zshard::Array,
+        dtype: Dtype<'_>,
+        axis: isize,
+        memory: Option<&Bound<'_, PyAny>>,
+    ) -> PyResult<Self> {
+        let (py, rank) = (dtype.py(), array.shape().len());
+        let axis = py.import("numpy.lib.array_utils")?.call_method1("normalize_axis_index", (axis, rank))?;
+        let mut options = AppenderOptions::new().axis(axis.extract()?);
+        if let Some(memory) = memory {
+            options = options.memory(lengths::bytes("memory", memory)?);
+        }
+        Ok(Self { inner: call::run(py, || array.appender(&options))?, dtype: dtype.unbind() })
+    }
+
+    /// Closes. The first signal is put off until the frames are stored, unless `signal` was that; the next gives up.
+    fn finish(&self, py: Python<'_>, mut signal: Signal) -> PyResult<()> {
+        let mut first = None;
+        loop {
+            match call::run(py, || self.inner.close()) {
+                Ok(()) => return first.map_or(Ok(()), Err),
+                Err(error) if !self.inner.is_open() => return Err(error),
+                Err(error) if signal == Signal::Heard => {
+                    self.inner.abandon();
+                    let (stored, accepted) = (self.inner.stored(), self.inner.accepted());
+                    let note = format!("at least {stored} of the {accepted} frames appended are stored");
+                    error.value(py).call_method1("add_note", (note,))?;
+                    return Err(error);
+                }
+                Err(error) => (first, signal) = (Some(error), Signal::Heard),
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Signal {
+    None,
+    Heard,
+}
+
+#[pymethods]
+impl Appender {
+    /// Copies one frame, which lacks the axis, or several that lie along it. It waits only if the memory is full.
+    ///
+    /// If storing has failed, this and every later call raise, and say how many frames are stored.
+    fn append(&self, frames: &Bound<'_, PyAny>) -> PyResult<()> {
+        let py = frames.py();
+        let frames = buffer::cast(frames, self.dtype.bind(py))?;
+        let shape = Shape::from(frames.shape());
+        let window = Window::or_copy(&frames, &shape, &shape)?;
+        let view = window.view()?;
+        call::run(py, || self.inner.append_from(view))
+    }
+
+    /// Returns once every frame so far is stored, and readers see it.
+    fn flush(&self, py: Python<'_>) -> PyResult<()> {
+        call::run(py, || self.inner.flush())
+    }
+
+    /// Flushes, takes no more frames and frees the memory. Ctrl-C takes effect after that, and a second one at once.
+    fn close(&self, py: Python<'_>) -> PyResult<()> {
+        self.finish(py, Signal::None)
+    }
+
+    /// How many frames it has taken.
+    #[getter]
+    fn accepted(&self) -> u64 {
+        self.inner.accepted()
+    }
+
+    /// How many of them are stored. They are the first ones.
+    #[getter]
+    fn stored(&self) -> u64 {
+        self.inner.stored()
+    }
+
+    fn __enter__(this: Bound<'_, Self>) -> Bound<'_, Self> {
+        this
+    }
+
+    fn __exit__(
+        &self,
+        _kind: &Bound<'_, PyAny>,
+        exception: &Bound<'_, PyAny>,
+        _traceback: &Bound<'_, PyAny>,
+    ) -> PyResult<()> {
+        let signal =
+            if exception.is_instance_of::<PyKeyboardInterrupt>() { Signal::Heard } else { Signal::None };
+        self.finish(exception.py(), signal)
+    }
+
+    fn __repr__(&self) -> String {
+        format!("<zshard.Appender: {} of {} frames stored>", self.inner.stored(), self.inner.accepted())
+    }
+}
+
+impl Drop for Appender {
+    /// One that was never closed still stores its frames, as a file would.
+    fn drop(&mut self) {
+        if self.inner.is_open() {
+            Python::try_attach(|py| {
+                // An exception may be on its way up, and must go on.
+                let raised = PyErr::take(py);
+                self.finish(py, Signal::None).unwrap_or_else(|error| error.write_unraisable(py, None));
+                raised.into_iter().for_each(|raised| raised.restore(py));
+            });
+        }
+    }
+}
