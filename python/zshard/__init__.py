@@ -19,6 +19,7 @@ from zshard._native import (
     morton_order,
 )
 from zshard._nodes import Group, create, create_group, open, open_array, open_group
+from zshard._stats import Stats
 
 __all__ = [
     "Appender",
@@ -31,6 +32,7 @@ __all__ = [
     "MissingChunkError",
     "ShardIndex",
     "Slice",
+    "Stats",
     "UnsupportedError",
     "__version__",
     "convert",

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::shell::{Run, cargo};
 
-const PUBLISHED: [&str; 12] = [
+const PUBLISHED: [&str; 13] = [
     "zshard-ndslice",
     "zshard-morton",
     "shard-index",
@@ -13,6 +13,7 @@ const PUBLISHED: [&str; 12] = [
     "zarr-store",
     "zshard-engine",
     "zshard-source",
+    "zshard-image",
     "zshard-convert",
     "zshard-inspect",
     "zshard",

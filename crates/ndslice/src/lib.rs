@@ -6,6 +6,7 @@ mod error;
 mod kernel;
 mod memory;
 mod offsets;
+mod part;
 mod plan;
 mod points;
 mod selection;

@@ -25,6 +25,8 @@ pub use error::{Error, Result};
 pub use fill::{fill, is_fill};
 pub use heap::Heap;
 pub use narrow::NarrowType;
+#[doc(hidden)]
+pub use native::simd::vectorised;
 pub use pipeline::Pipeline;
 pub use real::{OutOfRange, Rounding};
 pub use scratch::Scratch;

@@ -31,6 +31,9 @@ pub mod read;
 #[doc(hidden)]
 pub mod write;
 
+#[doc(hidden)]
+pub mod reduce;
+
 mod array;
 
 #[doc(hidden)]
@@ -50,5 +53,7 @@ pub use monitor::Monitor;
 #[doc(inline)]
 pub use node::describe;
 pub use options::{Options, WriteMode};
+#[doc(inline)]
+pub use reduce::{Bins, Histogram, Stats};
 #[doc(inline)]
 pub use schedule::Submission;

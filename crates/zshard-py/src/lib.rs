@@ -19,6 +19,7 @@ mod pipeline;
 mod settings;
 mod shard;
 mod slice;
+mod stats;
 mod variable;
 
 use std::ffi::OsString;
@@ -54,6 +55,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(node::create_array, module)?)?;
     module.add_function(wrap_pyfunction!(node::create_group, module)?)?;
     module.add_function(wrap_pyfunction!(shard::morton_order, module)?)?;
+    module.add_function(wrap_pyfunction!(stats::stats, module)?)?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
     Ok(())
 }

@@ -10,9 +10,13 @@ pub use zshard_convert::{Conversion, ConvertOptions, Method, convert, parse_size
 #[doc(hidden)]
 pub use zshard_engine::call::Access;
 pub use zshard_engine::{
-    Appender, AppenderOptions, Array, ArrayBuilder, Batch, Changed, Element, Error, Group, GroupBuilder,
-    Location, Monitor, Node, Options, Result, Submission, WriteMode, describe, open,
+    Appender, AppenderOptions, Array, ArrayBuilder, Batch, Bins, Changed, Element, Error, Group, GroupBuilder,
+    Histogram, Location, Monitor, Node, Options, Result, Stats, Submission, WriteMode, describe, open,
 };
+
+#[cfg(feature = "image")]
+#[doc(inline)]
+pub use zshard_image as image;
 
 /// Looking after stored data: how much there is, whether it is sound, and whether two copies agree.
 ///

@@ -10,8 +10,16 @@ use std::path::Path;
 use syn::{Attribute, Fields, ImplItem, Item, ItemImpl, TraitItem, Type, Visibility, parse_quote};
 
 const PARTS: [&str; 3] = ["zshard-engine", "zshard-convert", "zshard-inspect"];
-const LIBRARIES: [&str; 7] =
-    ["ndslice", "morton", "shard-index", "zarr-codecs", "zarr-meta", "zarr-store", "zshard-cli"];
+const LIBRARIES: [&str; 8] = [
+    "ndslice",
+    "morton",
+    "shard-index",
+    "zarr-codecs",
+    "zarr-meta",
+    "zarr-store",
+    "zshard-image",
+    "zshard-cli",
+];
 
 #[test]
 fn snapshot_of_each_public_interface() {

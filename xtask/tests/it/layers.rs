@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::Value;
 
 /// Each crate, and those directly below it.
-const LAYERS: [(&str, &[&str]); 14] = [
+const LAYERS: [(&str, &[&str]); 15] = [
     ("zshard-ndslice", &[]),
     ("zshard-morton", &["zshard-ndslice"]),
     ("shard-index", &["zshard-morton"]),
@@ -17,7 +17,8 @@ const LAYERS: [(&str, &[&str]); 14] = [
     ("zshard-source", &["zshard-engine"]),
     ("zshard-convert", &["zshard-source"]),
     ("zshard-inspect", &["zshard-source"]),
-    ("zshard", &["zshard-convert", "zshard-inspect"]),
+    ("zshard-image", &["zshard-source"]),
+    ("zshard", &["zshard-convert", "zshard-image", "zshard-inspect"]),
     ("zshard-cli", &["zshard"]),
     ("zshard-py", &["zshard-cli"]),
     ("xtask", &[]),

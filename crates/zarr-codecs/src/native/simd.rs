@@ -4,7 +4,7 @@
 /// Runs `work`, compiled for AVX2 and the bit instructions of its time if they are there. `work` must be inlined
 /// to gain anything.
 #[inline(always)]
-pub(crate) fn vectorised<R>(work: impl FnOnce() -> R) -> R {
+pub fn vectorised<R>(work: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]
     {
         #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt")]

@@ -3,6 +3,7 @@
 mod alike;
 mod builder;
 mod compare;
+mod names;
 mod netcdf;
 mod v2;
 mod v3;

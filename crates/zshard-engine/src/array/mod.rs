@@ -3,7 +3,9 @@
 mod appender;
 mod batch;
 mod current;
+mod names;
 mod shape;
+mod stats;
 mod submit;
 mod transfer;
 mod waiting;

@@ -47,6 +47,25 @@ impl Held {
         self.shards.get(&address.coords).is_some_and(|chunks| lock(chunks).contains_key(&slot))
     }
 
+    /// The chunk in `slot` as a read sees it: that of `shard`, with what is held laid over it.
+    pub(crate) fn chunk<'b>(
+        &self,
+        call: &Call<'_>,
+        address: &ShardAddress,
+        shard: Option<&zarr_store::Shard>,
+        slot: u32,
+        buffers: &'b mut crate::schedule::Buffers,
+    ) -> Result<&'b [u8]> {
+        call.load_into(address, shard, slot as usize, buffers)?;
+        let chunk = sized(&mut buffers.decoded, address.chunk_bytes)?;
+        if let Some(pending) =
+            self.shards.get(&address.coords).map(lock).as_ref().and_then(|held| held.get(&slot))
+        {
+            pending.all.apply(call, address, slot as usize, chunk, &mut buffers.scratch)?;
+        }
+        Ok(chunk)
+    }
+
     /// Holds the `requests` of `thread`, and stores what it must to stay within the budget, unless `may_store` refuses. An error
     /// says how much of the write had been taken, if any.
     pub(crate) fn write(

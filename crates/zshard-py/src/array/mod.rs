@@ -115,6 +115,12 @@ impl Array {
         self.inner.metadata().dimension_names().map(|names| PyTuple::new(py, names)).transpose()
     }
 
+    /// Stores the names at once. None removes them.
+    #[setter]
+    fn set_dimension_names(&self, py: Python<'_>, names: Option<Vec<Option<String>>>) -> PyResult<()> {
+        call::run(py, || self.inner.set_dimension_names(names.unwrap_or_default()))
+    }
+
     /// The attributes. Each change is stored at once.
     #[getter]
     fn attrs<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
@@ -253,6 +259,59 @@ impl Array {
 
     fn _start_write(&self, key: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<Task> {
         self.start_write(key, value)
+    }
+
+    /// The `Stats` of `self[selection]`, found as chunks are decoded. NaNs are left out and counted.
+    ///
+    /// `bins`, a number or a list of edges as for `numpy.histogram`, adds a histogram.
+    #[pyo3(signature = (selection = Key::Everything, bins = None))]
+    #[pyo3(text_signature = "($self, selection=..., bins=None)")]
+    fn stats<'py>(
+        this: &Bound<'py, Self>,
+        selection: Key<'py>,
+        bins: Option<Bound<'py, PyAny>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        reductions(this.py())?.call_method1("stats", (this, selection.into_key(this.py()), bins))
+    }
+
+    /// As `numpy.ndarray.min`. Without arguments it goes by way of `stats`, and reads into no array.
+    #[pyo3(signature = (*args, **keywords))]
+    fn min<'py>(
+        this: &Bound<'py, Self>,
+        args: Args<'_, 'py>,
+        keywords: Keywords<'_, 'py>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        reductions(this.py())?.call_method1("reduce", (this, "min", args, keywords))
+    }
+
+    /// As `numpy.ndarray.max`. Without arguments it goes by way of `stats`, and reads into no array.
+    #[pyo3(signature = (*args, **keywords))]
+    fn max<'py>(
+        this: &Bound<'py, Self>,
+        args: Args<'_, 'py>,
+        keywords: Keywords<'_, 'py>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        reductions(this.py())?.call_method1("reduce", (this, "max", args, keywords))
+    }
+
+    /// As `numpy.ndarray.sum`. Without arguments it goes by way of `stats`, and reads into no array.
+    #[pyo3(signature = (*args, **keywords))]
+    fn sum<'py>(
+        this: &Bound<'py, Self>,
+        args: Args<'_, 'py>,
+        keywords: Keywords<'_, 'py>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        reductions(this.py())?.call_method1("reduce", (this, "sum", args, keywords))
+    }
+
+    /// As `numpy.ndarray.mean`. Without arguments it goes by way of `stats`, and reads into no array.
+    #[pyo3(signature = (*args, **keywords))]
+    fn mean<'py>(
+        this: &Bound<'py, Self>,
+        args: Args<'_, 'py>,
+        keywords: Keywords<'_, 'py>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        reductions(this.py())?.call_method1("reduce", (this, "mean", args, keywords))
     }
 
     /// A context in which this handle's writes are held, so that each shard is written once.
@@ -425,6 +484,13 @@ impl<'py> Key<'py> {
             Self::Everything => py.Ellipsis().into_bound(py),
         }
     }
+}
+
+type Args<'a, 'py> = &'a Bound<'py, PyTuple>;
+type Keywords<'a, 'py> = Option<&'a Bound<'py, PyDict>>;
+
+fn reductions(py: Python<'_>) -> PyResult<Bound<'_, PyModule>> {
+    py.import("zshard._stats")
 }
 
 fn futures(py: Python<'_>) -> PyResult<Bound<'_, PyModule>> {

@@ -1,0 +1,43 @@
+//! `Array.stats`. `zshard._stats` gives the results NumPy's types.
+
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+use zshard::meta::Number;
+use zshard::{Bins, Selection};
+
+use crate::array::Array;
+use crate::call;
+use crate::index::Style;
+
+#[derive(FromPyObject)]
+enum GivenBins {
+    Even(usize),
+    Edges(Vec<f64>),
+}
+
+/// The fields of the engine's statistics of `array[key]`, in their order.
+#[pyfunction]
+pub(crate) fn stats<'py>(
+    array: &Array,
+    key: &Bound<'py, PyAny>,
+    bins: Option<&Bound<'py, PyAny>>,
+) -> PyResult<Bound<'py, PyTuple>> {
+    let (py, index) = (key.py(), array.index(key, Style::NumPy)?);
+    let bins = bins.map(|bins| bins.extract()).transpose()?.map(|bins| match bins {
+        GivenBins::Even(count) => Bins::Even(count),
+        GivenBins::Edges(edges) => Bins::Edges(edges),
+    });
+    let selection = if index.is_empty() { Selection::all().range(0..0) } else { index.selection };
+    let found = call::run(py, || match &bins {
+        Some(bins) => array.inner.stats_with_bins(selection, bins),
+        None => array.inner.stats(selection),
+    })?;
+    let number = |number: Number| match number.as_i128().filter(|_| number.is_integer()) {
+        Some(integer) => integer.into_pyobject(py).map(Bound::into_any),
+        None => number.as_f64().into_pyobject(py).map(Bound::into_any),
+    };
+    let (min, max) = (found.min.map(number).transpose()?, found.max.map(number).transpose()?);
+    let histogram = found.histogram.map(|histogram| (histogram.counts, histogram.edges));
+    (found.count, found.nan_count, min, max, number(found.sum)?, found.mean, found.std, histogram)
+        .into_pyobject(py)
+}

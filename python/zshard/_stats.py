@@ -1,0 +1,76 @@
+"""Statistics that are found as chunks are decoded, and NumPy's reductions by way of them."""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from zshard import _native
+from zshard._native import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Stats:
+    """What `Array.stats` finds. NaNs count only in `nan_count`.
+
+    Attributes:
+        count: How many values there are.
+        min, max: Of the array's type. Without values they are NaN, or None if the type has no NaN.
+        sum: For integers an exact `int`, else a `float`.
+        mean, std: As `numpy.mean` and `numpy.std` in float64. NaN without values.
+        histogram: The counts and the edges, as from `numpy.histogram`; None without `bins`.
+    """
+
+    __module__ = "zshard"
+
+    count: int
+    nan_count: int
+    min: Any
+    max: Any
+    sum: int | float
+    mean: float
+    std: float
+    histogram: tuple[NDArray[np.int64], NDArray[np.float64]] | None
+
+
+def stats(array: Array, selection: object, bins: ArrayLike | None) -> Stats:
+    count, nan_count, low, high, total, mean, std, found = _native.stats(array, selection, _bins(bins))
+    absent = np.nan if isinstance(total, float) else None
+    low, high = (absent if end is None else array.dtype.type(end) for end in (low, high))
+    histogram = None if found is None else (np.array(found[0], np.int64), np.array(found[1], np.float64))
+    return Stats(count, nan_count, low, high, total, mean, std, histogram)
+
+
+def _bins(bins: Any) -> int | list[float] | None:
+    if bins is None:
+        return None
+    if isinstance(bins, str | bool) or np.ndim(bins) > 1:
+        raise TypeError(f"bins must be a number of bins or a list of edges, not {bins!r}")
+    if np.ndim(bins) == 1:
+        return [float(edge) for edge in bins]
+    if not 0 <= (count := operator.index(bins)) < 2**63:
+        raise ValueError(f"there cannot be {count} bins")
+    return count
+
+
+def reduce(array: Array, name: str, args: tuple[Any, ...], keywords: dict[str, Any] | None) -> Any:
+    """`np.min`, `np.max`, `np.sum` and `np.mean` call the array's method of that name, which ends here."""
+    keywords = keywords or {}
+    is_plain = not any(value is not None for value in args) and all(
+        key in ("axis", "dtype", "out") and value is None for key, value in keywords.items()
+    )
+    kind = array.dtype.kind
+    # Types that other libraries add have rules of their own.
+    if not (is_plain and kind in "biuf" and array.dtype.isbuiltin != 2 and array.size):
+        return getattr(np.asarray(array), name)(*args, **keywords)
+    found = stats(array, ..., None)
+    if kind == "f":
+        return array.dtype.type(np.nan if found.nan_count else getattr(found, name))
+    if name == "sum":
+        # NumPy adds integers in 64 bits, and lets them wrap.
+        return np.uint64(int(found.sum) % 2**64).view(np.uint64 if kind == "u" else np.int64)
+    return np.float64(found.mean) if name == "mean" else getattr(found, name)
