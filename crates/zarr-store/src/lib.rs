@@ -23,6 +23,7 @@ pub mod primitives;
 mod process;
 #[doc(hidden)]
 pub mod protocol;
+mod redact;
 #[cfg(feature = "remote")]
 mod remote;
 mod shard;
@@ -34,15 +35,17 @@ mod traits;
 mod watched;
 
 #[cfg(feature = "zip")]
-pub use archive::{ZipStore, write_zip};
+pub use archive::ZipStore;
 pub use backoff::Backoff;
 pub use buffered::{Base, BufferedUpdate};
 pub use cache::IndexCache;
 pub use error::{Error, Result};
 pub use file::FileStore;
+pub use locate::open;
+#[cfg(feature = "zip")]
+pub use locate::write_zip;
 #[doc(hidden)]
 pub use locate::{find_archive, is_in_archive, local_path, open_folder, open_folder_of};
-pub use locate::{open, redact};
 pub use locks::{KeyGuard, KeyLocks};
 pub use memory::MemoryStore;
 pub use object::{Blob, Hint, Object, Version};
@@ -50,6 +53,7 @@ pub use object::{Blob, Hint, Object, Version};
 pub use platform::flush;
 #[doc(hidden)]
 pub use process::PerProcess;
+pub use redact::redact;
 pub use shard::Shard;
 #[doc(hidden)]
 pub use shared_lru::{Claim, SharedLru};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
 
-use crate::{Error, FileStore, Hint, Result, Store, platform};
+use crate::{Error, FileStore, Hint, Result, Store, platform, redact};
 
 const BUCKET_SCHEMES: [&str; 8] = ["s3", "s3a", "gs", "gcs", "az", "azure", "abfs", "abfss"];
 /// What fsspec chains in front of a path with `::`.
@@ -93,21 +93,14 @@ fn check_plain_path(path: &str) -> Result<()> {
     )))
 }
 
-/// `location` without a URL's user, password and query, which may be secret.
-pub fn redact(location: &str) -> String {
-    // A mistyped scheme counts too, since the error will print it.
-    let url = location.split_once("://").filter(|(scheme, _)| !scheme.contains('/'));
-    let Some((scheme, rest)) = url else { return location.to_owned() };
-    let authority = rest.split(['/', '?']).next().unwrap_or_default();
-    // What is no port begins a password that holds a '/' or a '?' unescaped.
-    let port = authority.rsplit(['@', ']']).next().and_then(|host| host.split_once(':'));
-    let with_user = if port.is_some_and(|(_, port)| port.parse::<u16>().is_err()) { rest } else { authority };
-    let (user, rest) = rest.split_at(with_user.rfind('@').map_or(0, |at| at + 1));
-    if user.contains('?') {
-        // The '@' may as well be in a query, so either side may be secret.
-        return format!("{scheme}://***");
-    }
-    format!("{scheme}://{}", &rest[..rest.find('?').filter(|_| scheme != "file").unwrap_or(rest.len())])
+/// Packs every key of `source` into a zip archive at the path or URL `destination`.
+///
+/// Entries are stored, not deflated, so that they can be read by range. The archive appears whole or not at
+/// all, in place of any that is there.
+#[cfg(feature = "zip")]
+pub fn write_zip(source: &dyn Store, destination: &str, options: &[(String, String)]) -> Result<()> {
+    let (store, key) = open_folder_of(destination, options)?;
+    crate::archive::write(source, &*store, key, &redact(destination))
 }
 
 /// The file or folder on this machine that `location` names, unless it is remote or not valid.

@@ -14,7 +14,7 @@ use zip::ZipArchive;
 
 use self::entry::{Entry, EntryObject, Inflated};
 use self::reader::Reader;
-pub use self::writer::write_zip;
+pub(crate) use self::writer::write;
 use crate::key::{check_key, check_prefix};
 use crate::{Error, Hint, Object, PerProcess, Result, Store, Traits, Update, Version};
 

@@ -6,19 +6,14 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
 use super::reader::Reader;
-use crate::locate::open_folder_of;
-use crate::{Backoff, Error, Result, Store, Update, redact};
+use crate::{Backoff, Error, Result, Store, Update};
 
-/// Packs every key of `source` into a zip archive at the path or URL `destination`.
-///
-/// Entries are stored, not deflated, so that they can be read by range. The archive appears whole or not at
-/// all, in place of any that is there.
-pub fn write_zip(source: &dyn Store, destination: &str, options: &[(String, String)]) -> Result<()> {
-    let (store, key) = open_folder_of(destination, options)?;
-    let (keys, name) = (source.list("")?, redact(destination));
+/// Packs every key of `source` into an archive under `key` in `store`. `name` is for messages.
+pub(crate) fn write(source: &dyn Store, store: &dyn Store, key: String, name: &str) -> Result<()> {
+    let keys = source.list("")?;
     let mut update = Backoff::retry(|| store.update(&key))?;
     let mut sink = Sink { update: &mut *update, failure: None };
-    let packed = pack(source, &keys, &mut sink, &name);
+    let packed = pack(source, &keys, &mut sink, name);
     sink.failure.map_or(packed, Err)?;
     update.commit(true)?;
     store.sync_folders(&[key])
