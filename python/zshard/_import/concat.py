@@ -1,0 +1,164 @@
+"""Joining NetCDF files along a dimension: their order, what lies between them, and each variable's parts."""
+
+import itertools
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zshard._import import cf
+from zshard._import.cf import Variable
+from zshard._import.model import Box, Values, lengths, require
+
+# A step between files that is this many times the usual one is a gap. Months differ by less.
+_GAP = 1.5
+
+
+@dataclass
+class File:
+    name: str
+    # Their attributes.
+    groups: dict[str, dict[str, Any]]
+    variables: dict[str, Variable]
+
+    def coordinates(self) -> set[str]:
+        """The variables that label others, as xarray tells them."""
+        variables = self.variables.values()
+        own = {it.path for it in variables if it.name in it.dimensions}
+        shared = {
+            f"{group}/{name}".lstrip("/")
+            for group, attributes in self.groups.items()
+            for name in str(attributes.get("coordinates", "")).split()
+        }
+        return (own | shared | {path for it in variables for path in it.named("coordinates")}) & set(self.variables)
+
+    def length(self, dimension: str) -> int | None:
+        along = (it for it in self.variables.values() if dimension in it.dimensions)
+        return next((it.values.shape[it.dimensions.index(dimension)] for it in along), None)
+
+
+@dataclass
+class Joined:
+    """A variable's parts, and the axis that they follow each other on; None is a new one."""
+
+    parts: list[Variable]
+    axis: int | None
+
+
+def join(files: list[File], dimension: str, allow_gaps: bool, memory: int, notes: list[str]) -> dict[str, Joined]:
+    """Every variable of `files`, which it puts in order. If they lack `dimension`, it is made."""
+    if any(file.length(dimension) for file in files):
+        for file in files:
+            if file.length(dimension) is None:
+                raise ValueError(f"{file.name}: it has no dimension {dimension!r}")
+        files[:] = [file for file in files if file.length(dimension)]
+    files[:] = _in_order(files, dimension, allow_gaps, memory)
+    first, joined = files[0], {}
+    is_new, coordinates = first.length(dimension) is None, first.coordinates()
+    for file in files:
+        for path in sorted(set(file.variables) ^ set(first.variables)):
+            has, lacks = (file, first) if path in file.variables else (first, file)
+            raise ValueError(f"{lacks.name}: it lacks the variable {path!r} of {has.name}; name the ones to keep")
+    for path, variable in first.variables.items():
+        parts = [file.variables[path] for file in files]
+        _require_alike(parts, dimension)
+        own_notes: list[str] = []
+        parts = cf.reconciled(parts, memory, own_notes)
+        if dimension in variable.dimensions:
+            joined[path] = Joined(parts, variable.dimensions.index(dimension))
+        elif is_new and (variable.name == dimension or path not in coordinates):
+            joined[path] = _spread(parts, files, dimension)
+        elif (other := next((it for it in parts[1:] if not _is_equal(it.values, parts[0].values)), None)) is None:
+            joined[path] = Joined(parts[:1], 0)
+        elif variable.name in variable.dimensions:
+            raise ValueError(f"{other.file}: its coordinate {path!r} has other values than in {variable.file}")
+        else:
+            joined[path] = _spread(parts, files, dimension)
+            own_notes.append(f"/{path}: it differs between the files, so it gains the dimension {dimension}")
+        notes += own_notes
+    return joined
+
+
+def _require_alike(parts: list[Variable], dimension: str) -> None:
+    def sizes(it: Variable) -> list[str]:
+        axes = zip(it.dimensions, it.values.shape, strict=True)
+        return [name if name == dimension else f"{name}: {length}" for name, length in axes]
+
+    for it in parts:
+        if sizes(it) != sizes(parts[0]):
+            ours, theirs = ", ".join(sizes(it)), ", ".join(sizes(parts[0]))
+            raise ValueError(f"{it.file}: {it.path} has the dimensions ({ours}), but ({theirs}) in {parts[0].file}")
+
+
+def _is_equal(a: Values, b: Values) -> bool:
+    return all(np.array_equal(a.read(box), b.read(box), equal_nan=a.dtype.kind == "f") for box in a.boxes())
+
+
+def _spread(parts: list[Variable], files: list[File], dimension: str) -> Joined:
+    """Repeats each file's values for each of its steps."""
+    counts = [file.length(dimension) or 1 for file in files]
+    parts = [replace(it, dimensions=(dimension, *it.dimensions)) for it in parts]
+    if max(counts) == 1:
+        return Joined(parts, None)
+
+    def repeated(values: Values, count: int) -> Values:
+        def read(box: Box) -> NDArray[Any]:
+            return np.broadcast_to(values.read(box[1:]), lengths(box))
+
+        return Values((count, *values.shape), values.dtype, (1, *values.chunks), read)
+
+    return Joined([replace(it, values=repeated(it.values, n)) for it, n in zip(parts, counts, strict=True)], 0)
+
+
+def _in_order(files: list[File], dimension: str, allow_gaps: bool, memory: int) -> list[File]:
+    """By the coordinate of `dimension` if there is one of numbers, or else as they were given."""
+    found = [next((it for it in file.variables.values() if it.name == dimension), None) for file in files]
+    labels = [it for it in found if it and it.values.dtype.kind in "iuf" and len(it.values.shape) <= 1]
+    if len(files) == 1 or len(labels) < len(files) or not all(all(it.values.shape) for it in labels):
+        return files
+    labels = cf.reconciled(labels, memory, [])
+    steps = [it.values.whole().ravel() for it in labels]
+    # Python's numbers, since the difference of two unsigned ones would wrap.
+    steps = [own.astype(object) if own.dtype.kind == "u" else own for own in steps]
+    sign = -1 if any(own[0] > own[-1] for own in steps) else 1
+    ordered: list[tuple[File, NDArray[Any]]] = []
+    for file, own in sorted(zip(files, steps, strict=True), key=lambda pair: sign * pair[1][0]):
+        if ordered and np.array_equal(own, ordered[-1][1]) and (both := _merged(ordered[-1][0], file, dimension)):
+            ordered[-1] = both, own
+        else:
+            ordered.append((file, own))
+
+    pairs = list(itertools.pairwise(ordered))
+    between = [sign * (later[0] - earlier[-1]) for (_, earlier), (_, later) in pairs]
+    within = [np.abs(np.diff(own)).max() for own in steps if len(own) > 1]
+    usual = max(within) if within else min((step for step in between if step > 0), default=0)
+    is_time = labels[0].is_time or "time" in dimension.lower()
+    for step, ((before, earlier), (after, later)) in zip(between, pairs, strict=True):
+        if step <= 0 or (step > _GAP * usual and is_time and not allow_gaps):
+            ends = f"it begins at {_shown(later[0], labels[0])}, and {before.name} ends at {_shown(earlier[-1], labels[0])}"
+            advice = "" if step <= 0 else "; add the missing file, or allow gaps"
+            raise ValueError(f"{after.name}: {'an overlap' if step <= 0 else 'a gap'} in {dimension}: {ends}{advice}")
+    return [file for file, _ in ordered]
+
+
+def _merged(a: File, b: File, dimension: str) -> File | None:
+    """Two files that hold different variables for the same steps, as one."""
+    labels = a.coordinates() | {path for it in a.variables.values() for path in it.named("bounds")}
+    shared = [(it, b.variables[path]) for path, it in a.variables.items() if path in b.variables]
+    if set(a.variables) == set(b.variables) or any(dimension in it.dimensions and it.path not in labels for it, _ in shared):
+        return None
+    for ours, theirs in shared:
+        if dimension not in ours.dimensions and ours.name != dimension:
+            _require_alike([ours, theirs], dimension)
+            if not _is_equal(ours.values, theirs.values):
+                raise ValueError(f"{b.name}: its {ours.path!r} has other values than in {a.name}")
+    return File(a.name, b.groups | a.groups, b.variables | a.variables)
+
+
+def _shown(value: Any, label: Variable) -> str:
+    try:
+        cftime = require("cftime", "netcdf", "reading NetCDF")
+        return str(cftime.num2date(value, label.get("units"), label.get("calendar") or "standard"))
+    except (ValueError, TypeError, AttributeError, OverflowError):
+        return f"{value} {label.get('units') or ''}".strip()
