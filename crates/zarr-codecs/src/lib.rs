@@ -14,8 +14,8 @@ mod native;
 mod pipeline;
 mod real;
 mod scratch;
-mod shard;
 mod settings;
+mod shard;
 mod steps;
 mod zstd_frames;
 
@@ -30,9 +30,9 @@ pub use native::simd::vectorised;
 pub use pipeline::Pipeline;
 pub use real::{OutOfRange, Rounding};
 pub use scratch::Scratch;
-pub use shard::ShardSpec;
 pub use settings::{
     BloscCompressor, BloscShuffle, CastValue, ChecksumKind, LzmaFilter, LzmaFormat, PaddingCount,
     PcodecDelta, PcodecMode, ReshapeAxis, ZfpMode,
 };
+pub use shard::ShardSpec;
 pub use shard_index::IndexFormat;

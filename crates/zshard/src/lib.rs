@@ -10,8 +10,9 @@ pub use zshard_convert::{Conversion, ConvertOptions, Method, convert, parse_size
 #[doc(hidden)]
 pub use zshard_engine::call::Access;
 pub use zshard_engine::{
-    Appender, AppenderOptions, Array, ArrayBuilder, Batch, Bins, Changed, Element, Error, Group, GroupBuilder,
-    Histogram, Location, Monitor, Node, Options, Result, Stats, Submission, WriteMode, describe, open,
+    Appender, AppenderOptions, Array, ArrayBuilder, Batch, Bins, Changed, Element, Error, Group,
+    GroupBuilder, Histogram, Location, Monitor, Node, Options, Result, Stats, Submission, WriteMode,
+    describe, open,
 };
 
 #[cfg(feature = "image")]
