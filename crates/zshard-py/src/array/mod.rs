@@ -279,7 +279,7 @@ impl Array {
     fn min<'py>(
         this: &Bound<'py, Self>,
         args: Args<'_, 'py>,
-        keywords: Keywords<'_, 'py>,
+        keywords: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Bound<'py, PyAny>> {
         reductions(this.py())?.call_method1("reduce", (this, "min", args, keywords))
     }
@@ -289,7 +289,7 @@ impl Array {
     fn max<'py>(
         this: &Bound<'py, Self>,
         args: Args<'_, 'py>,
-        keywords: Keywords<'_, 'py>,
+        keywords: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Bound<'py, PyAny>> {
         reductions(this.py())?.call_method1("reduce", (this, "max", args, keywords))
     }
@@ -299,7 +299,7 @@ impl Array {
     fn sum<'py>(
         this: &Bound<'py, Self>,
         args: Args<'_, 'py>,
-        keywords: Keywords<'_, 'py>,
+        keywords: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Bound<'py, PyAny>> {
         reductions(this.py())?.call_method1("reduce", (this, "sum", args, keywords))
     }
@@ -309,7 +309,7 @@ impl Array {
     fn mean<'py>(
         this: &Bound<'py, Self>,
         args: Args<'_, 'py>,
-        keywords: Keywords<'_, 'py>,
+        keywords: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Bound<'py, PyAny>> {
         reductions(this.py())?.call_method1("reduce", (this, "mean", args, keywords))
     }
@@ -487,7 +487,6 @@ impl<'py> Key<'py> {
 }
 
 type Args<'a, 'py> = &'a Bound<'py, PyTuple>;
-type Keywords<'a, 'py> = Option<&'a Bound<'py, PyDict>>;
 
 fn reductions(py: Python<'_>) -> PyResult<Bound<'_, PyModule>> {
     py.import("zshard._stats")
