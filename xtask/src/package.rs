@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::shell::{Run, cargo};
 
-const PUBLISHED: [&str; 13] = [
+const PUBLISHED: [&str; 14] = [
     "zshard-ndslice",
     "zshard-morton",
     "shard-index",
@@ -14,6 +14,7 @@ const PUBLISHED: [&str; 13] = [
     "zshard-engine",
     "zshard-source",
     "zshard-image",
+    "zshard-loader",
     "zshard-convert",
     "zshard-inspect",
     "zshard",

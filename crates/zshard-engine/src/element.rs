@@ -56,6 +56,11 @@ pub(crate) fn heap_for<T: Element>(metadata: &ArrayMetadata) -> Result<Option<He
     Ok(heap(metadata))
 }
 
+/// Whether elements of `data_type` can be read as `T`.
+pub fn fits<T: Element>(data_type: &DataType) -> bool {
+    T::fits(data_type)
+}
+
 /// A heap, if the elements need one.
 pub fn heap(metadata: &ArrayMetadata) -> Option<Heap> {
     metadata.data_type().is_variable().then(|| Heap::new(metadata.fill_bytes()))

@@ -41,6 +41,8 @@ pub mod create;
 
 mod group;
 
+#[doc(hidden)]
+pub use array::Reader;
 pub use array::{Appender, AppenderOptions, Array, Batch};
 #[doc(inline)]
 pub use create::ArrayBuilder;

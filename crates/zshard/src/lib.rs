@@ -18,6 +18,9 @@ pub use zshard_engine::{
 #[cfg(feature = "image")]
 #[doc(inline)]
 pub use zshard_image as image;
+#[cfg(feature = "loader")]
+#[doc(inline)]
+pub use zshard_loader as loader;
 
 /// Looking after stored data: how much there is, whether it is sound, and whether two copies agree.
 ///

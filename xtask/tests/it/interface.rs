@@ -10,7 +10,7 @@ use std::path::Path;
 use syn::{Attribute, Fields, ImplItem, Item, ItemImpl, TraitItem, Type, Visibility, parse_quote};
 
 const PARTS: [&str; 3] = ["zshard-engine", "zshard-convert", "zshard-inspect"];
-const LIBRARIES: [&str; 8] = [
+const LIBRARIES: [&str; 9] = [
     "ndslice",
     "morton",
     "shard-index",
@@ -18,6 +18,7 @@ const LIBRARIES: [&str; 8] = [
     "zarr-meta",
     "zarr-store",
     "zshard-image",
+    "zshard-loader",
     "zshard-cli",
 ];
 

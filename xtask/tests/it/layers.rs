@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::Value;
 
 /// Each crate, and those directly below it.
-const LAYERS: [(&str, &[&str]); 15] = [
+const LAYERS: [(&str, &[&str]); 16] = [
     ("zshard-ndslice", &[]),
     ("zshard-morton", &["zshard-ndslice"]),
     ("shard-index", &["zshard-morton"]),
@@ -18,7 +18,8 @@ const LAYERS: [(&str, &[&str]); 15] = [
     ("zshard-convert", &["zshard-source"]),
     ("zshard-inspect", &["zshard-source"]),
     ("zshard-image", &["zshard-source"]),
-    ("zshard", &["zshard-convert", "zshard-image", "zshard-inspect"]),
+    ("zshard-loader", &["zshard-engine"]),
+    ("zshard", &["zshard-convert", "zshard-image", "zshard-inspect", "zshard-loader"]),
     ("zshard-cli", &["zshard"]),
     ("zshard-py", &["zshard-cli"]),
     ("xtask", &[]),

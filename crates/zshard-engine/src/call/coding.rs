@@ -37,7 +37,7 @@ impl Call<'_> {
     }
 
     /// As [`decode`](Self::decode), but only `chunk[wanted]` is sure to be filled.
-    pub(crate) fn decode_part(
+    pub fn decode_part(
         &self,
         address: &ShardAddress,
         slot: usize,

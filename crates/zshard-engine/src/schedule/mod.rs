@@ -1,6 +1,7 @@
 //! Who does the work, and when: one pool of threads, the loops and queued jobs that borrow them, and their
 //! buffers. It knows nothing of arrays.
 
+mod detached;
 mod line;
 mod pool;
 mod submission;
@@ -9,6 +10,7 @@ mod team;
 mod workers;
 mod workspace;
 
+pub use detached::start;
 pub use line::Access;
 pub(crate) use line::Line;
 pub use primitives::lock;

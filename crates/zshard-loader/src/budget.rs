@@ -1,0 +1,65 @@
+//! How `memory` is shared out. It decides how fast batches come, never what they hold.
+
+use zshard_engine::schedule::Width;
+use zshard_engine::{Error, Result};
+
+use crate::dataset::Dataset;
+use crate::order::Order;
+
+/// The bytes of batches that keep a thread busy for long enough to pay for sharing out the work.
+const THREAD_SHARE: usize = 2 << 20;
+const MAX_ROUND: usize = 64;
+const MAX_DEPTH: usize = 8;
+
+/// What planning one use of a chunk takes, roughly.
+const USE_BYTES: usize = 320;
+
+/// More stored bytes in flight than this do not make a server faster.
+const MAX_AHEAD: usize = 256 << 20;
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Budget {
+    /// The threads that decode and copy.
+    pub(crate) width: Width,
+    /// The batches of a *round*, which are filled together.
+    pub(crate) round: usize,
+    /// The rounds that have buffers, counting the one that the consumer waits for.
+    pub(crate) depth: usize,
+    /// How many uses of chunks are planned ahead.
+    pub(crate) horizon: usize,
+    /// The decoded bytes that are kept for later rounds.
+    pub(crate) kept: usize,
+    /// The stored bytes that are fetched ahead from servers.
+    pub(crate) ahead: usize,
+}
+
+impl Budget {
+    pub(crate) fn new(dataset: &Dataset, order: &Order, memory: usize) -> Result<Self> {
+        let (crops, sample) = (order.share.longest_batch().max(1), dataset.sample_bytes());
+        let Some(batch) = crops.checked_mul(sample).filter(|&bytes| bytes <= isize::MAX as usize / 4) else {
+            return Err(Error::OutOfMemory(format!("batches of {crops} crops of {sample} bytes")));
+        };
+        let sizes = || dataset.parts.iter().map(|part| part.layout().chunk_bytes);
+        let (smallest, largest) = (sizes().min().unwrap_or(1).max(1), sizes().max().unwrap_or(1).max(1));
+
+        // A thread holds a chunk as stored, as decoded, and on the way between.
+        let thread = largest.saturating_mul(3);
+        let allowed = dataset.parts.iter().map(|part| part.reader.width().computing).min().unwrap_or(1);
+        let threads = allowed.min(memory / 4 / thread).max(1);
+
+        let round = ((threads * THREAD_SHARE).min(memory / 16) / batch).clamp(1, MAX_ROUND);
+        // The consumer holds a batch too, while it asks for the next.
+        let depth = (memory / 4 / (round * batch)).saturating_sub(1).clamp(2, MAX_DEPTH);
+        let horizon = (memory / 32 / USE_BYTES).min((memory / smallest).saturating_mul(32).max(1 << 14));
+        let fixed = [(depth * round + 1) * batch, threads.saturating_mul(thread), horizon * USE_BYTES];
+        let left = fixed.into_iter().fold(memory, usize::saturating_sub);
+
+        let ahead = match dataset.parts.iter().any(|part| part.reader.is_remote()) {
+            true => order.window_bytes().map_or(left / 3, |window| left.saturating_sub(window).max(left / 4)),
+            false => 0,
+        };
+        let (width, ahead) =
+            (Width { computing: threads, running: threads, bytes: thread }, ahead.min(MAX_AHEAD));
+        Ok(Self { width, round, depth, horizon, kept: left - ahead, ahead })
+    }
+}
