@@ -6,6 +6,7 @@ use clap::{Parser, Subcommand};
 use zshard::inspect::Inspector;
 use zshard::{Format, Options};
 
+use crate::import::Request;
 use crate::parse::{self, Chunks, Picks, Shards};
 
 /// Inspect, verify and convert Zarr arrays and groups.
@@ -101,7 +102,10 @@ Examples:
   zshard convert planes.zarr columns.zarr --chunks=-1,16,16 --memory 2GiB
   zshard convert climate.zarr series.zarr --chunks time=-1,lat=8,lon=8
   zshard convert volume.npy volume.zarr --chunks 64x64x64 --shards 512x512x512 --compressor zstd:5
-  zshard convert new.zarr old.zip --zarr-format 2")]
+  zshard convert new.zarr old.zip --zarr-format 2
+  zshard convert 'planes/*.tif' volume.zarr
+  zshard convert scan.h5:/raw raw.zarr
+  zshard convert 'era5_*.nc' era5.zarr --concat time --variables t2m,u10")]
     Convert(Convert),
     /// Compare values and metadata, whatever the layouts
     #[command(
@@ -112,6 +116,8 @@ Examples:
         a: PathBuf,
         /// Another
         b: PathBuf,
+        #[command(flatten)]
+        reading: Reading,
     },
     /// Remove dead bytes from shards, and what killed writers left
     #[command(after_help = "Example:\n  zshard compact data.zarr")]
@@ -129,19 +135,25 @@ Examples:
 
 #[derive(clap::Args)]
 pub(crate) struct Convert {
-    /// An array, a group, a .zip or a .npy file; it is never changed
-    pub(crate) source: PathBuf,
+    /// An array, a group, a .zip or a .npy file, or TIFF, HDF5 or NetCDF files; it is never changed
+    source: PathBuf,
     /// A new folder, .zip or .npy file
-    pub(crate) target: PathBuf,
+    target: PathBuf,
+    /// What a shell makes of a pattern. As a list before the target, clap would allow no option in between.
+    #[arg(hide = true)]
+    more: Vec<PathBuf>,
     /// A chunk's shape, as 64,64,64 or time=100,lat=16; -1 is a whole axis [default: the source's]
     #[arg(long, value_name = "SHAPE", value_parser = parse::chunks, allow_hyphen_values = true)]
     pub(crate) chunks: Option<Chunks>,
-    /// A shard's shape, its size before compression, or none [default: the source's, or up to 128MiB]
+    /// A shard's shape as in --chunks, its size before compression, or none [default: the source's, or up to 128MiB]
     #[arg(long, value_name = "SHAPE|SIZE", value_parser = parse::shards, allow_hyphen_values = true)]
     pub(crate) shards: Option<Shards>,
-    /// Such as auto, zstd, zstd:9, blosc:lz4, gzip or none [default: the source's]
+    /// Such as auto, zstd, zstd:9, blosc:lz4, gzip or none [default: the source's, or auto for other formats]
     #[arg(long, value_name = "NAME")]
     pub(crate) compressor: Option<String>,
+    /// Round floats to N bits of mantissa: it loses precision, and compresses better
+    #[arg(long, value_name = "N")]
+    pub(crate) keepbits: Option<u32>,
     /// The version of Zarr to write [default: 3]
     #[arg(long, value_name = "2|3", value_parser = parse::format)]
     pub(crate) zarr_format: Option<Format>,
@@ -157,6 +169,67 @@ pub(crate) struct Convert {
     /// As --storage-option, and in its place for the target
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse::setting)]
     pub(crate) target_storage_option: Vec<(String, String)>,
+    #[command(flatten)]
+    pub(crate) reading: Reading,
+}
+
+impl Convert {
+    /// All paths but the last.
+    pub(crate) fn sources(&self) -> Vec<PathBuf> {
+        [&self.source, &self.target]
+            .into_iter()
+            .chain(&self.more)
+            .take(1 + self.more.len())
+            .cloned()
+            .collect()
+    }
+
+    pub(crate) fn target(&self) -> &Path {
+        self.more.last().unwrap_or(&self.target)
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "HDF5 and NetCDF")]
+pub(crate) struct Reading {
+    /// Join NetCDF files along this dimension
+    #[arg(long, value_name = "DIMENSION")]
+    concat: Option<String>,
+    /// Take only these, with their coordinates
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    variables: Option<Vec<String>>,
+    /// Join files even if times are missing between them
+    #[arg(long, requires = "concat")]
+    allow_gaps: bool,
+}
+
+impl Reading {
+    pub(crate) fn request<'a>(
+        &'a self,
+        common: &Common,
+        paths: &'a [PathBuf],
+        counterpart: &'a Path,
+    ) -> Request<'a> {
+        Request {
+            paths,
+            counterpart,
+            concat: self.concat.as_deref(),
+            variables: self.variables.as_deref(),
+            allow_gaps: self.allow_gaps,
+            memory: None,
+            options: common.options(&paths[0]),
+        }
+    }
+
+    /// Refuses settings that no source has taken.
+    pub(crate) fn require_none(&self) -> zshard::Result<()> {
+        if self.concat.is_none() && self.variables.is_none() {
+            return Ok(());
+        }
+        Err(zshard::Error::InvalidArgument(
+            "--concat and --variables are for NetCDF and HDF5 files".to_owned(),
+        ))
+    }
 }
 
 #[derive(clap::Args)]

@@ -3,6 +3,9 @@
 mod args;
 mod commands;
 mod failure;
+#[doc(hidden)]
+#[allow(missing_docs, missing_debug_implementations)]
+pub mod import;
 mod parse;
 mod picture;
 mod progress;
@@ -23,6 +26,12 @@ use crate::failure::Failure;
 ///
 /// Gives the exit status: 0, 1 for damage, a difference or a failure, and 2 for a wrong call.
 pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
+    run_with(args, import::lacking)
+}
+
+/// As [`run`], with `importer` for sources in other formats.
+#[doc(hidden)]
+pub fn run_with(args: impl IntoIterator<Item = OsString>, importer: import::Importer) -> u8 {
     let args = match Args::try_parse_from(args) {
         Ok(args) => args,
         Err(mut error) => {
@@ -31,7 +40,8 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
             return if error.use_stderr() { 2 } else { 0 };
         }
     };
-    let outcome = commands::run(&args).and_then(|report| print(&report, &args.common).map(|()| report));
+    let outcome =
+        commands::run(&args, importer).and_then(|report| print(&report, &args.common).map(|()| report));
     match outcome {
         Ok(report) => u8::from(!report.is_good),
         Err(failure) => {

@@ -13,6 +13,7 @@ pub(crate) enum Shards {
     None,
     Bytes(u64),
     Shape(Vec<u64>),
+    Named(Vec<(String, u64)>),
 }
 
 /// What is taken from one axis.
@@ -48,11 +49,15 @@ fn shape(text: &str) -> Option<Vec<u64>> {
     }
 }
 
-pub(crate) fn chunks(text: &str) -> Result<Chunks, &'static str> {
+fn named(text: &str) -> Option<Vec<(String, u64)>> {
     let named = |item: &str| {
         item.rsplit_once('=').and_then(|(name, text)| Some((name.trim().to_owned(), length(text)?)))
     };
-    let names = || unbracket(text).split(',').map(named).collect::<Option<_>>().map(Chunks::Named);
+    unbracket(text).split(',').map(named).collect()
+}
+
+pub(crate) fn chunks(text: &str) -> Result<Chunks, &'static str> {
+    let names = || named(text).map(Chunks::Named);
     let hint = "give lengths from 1 as in 64,64,64 or time=100,lat=16, with -1 for a whole axis";
     shape(text).map(Chunks::Shape).or_else(names).ok_or(hint)
 }
@@ -61,8 +66,11 @@ pub(crate) fn shards(text: &str) -> Result<Shards, &'static str> {
     let none = text.eq_ignore_ascii_case("none").then_some(Shards::None);
     let bytes =
         || zshard::parse_size(text).ok().filter(|_| text.contains(char::is_alphabetic)).map(Shards::Bytes);
-    let hint = "give a shape such as 256,256,256, a size such as 128MiB, or none";
-    none.or_else(|| shape(text).map(Shards::Shape)).or_else(bytes).ok_or(hint)
+    let hint = "give a shape such as 256,256,256 or time=100,lat=64, a size such as 128MiB, or none";
+    none.or_else(|| shape(text).map(Shards::Shape))
+        .or_else(|| named(text).map(Shards::Named))
+        .or_else(bytes)
+        .ok_or(hint)
 }
 
 pub(crate) fn format(text: &str) -> Result<Format, &'static str> {

@@ -4,9 +4,16 @@ use zarr_codecs::{Codec, DataType, Filter, ZfpMode};
 use zarr_meta::{ArrayMetadata, translate_codecs};
 
 use super::options::{ConvertOptions, Shards};
+use super::roles::Role;
+use super::rounding;
+use super::shapes::Shapes;
 use zshard_engine::layout::Layout;
 use zshard_engine::{ArrayBuilder, Error, Result};
+use zshard_source::grid;
 use zshard_source::source::Detail;
+
+/// A coordinate that is larger than this, or than an eighth of the memory, is cut as data is.
+const COORDINATE_BYTES: u64 = 64 << 20;
 
 pub(super) struct Design {
     pub(super) metadata: ArrayMetadata,
@@ -33,11 +40,18 @@ pub(super) fn check_settings(options: &ConvertOptions, arrays: &[&ArrayMetadata]
     }
     let names: Vec<String> =
         arrays.iter().filter_map(|array| array.dimension_names()).flatten().flatten().collect();
-    if let Some((name, _)) = options.named_chunks.iter().find(|(name, _)| !names.contains(name)) {
+    let named_shards = if let Shards::Named(lengths) = &options.shards { &lengths[..] } else { &[] };
+    let mut named = options.named_chunks.iter().chain(named_shards);
+    if let Some((name, _)) = named.find(|(name, _)| !names.contains(name)) {
         return refuse(format!("no array has a dimension called {name:?}"));
     }
+    if options.keepbits.is_some()
+        && !arrays.iter().any(|array| rounding::mantissa(array.data_type()).is_some())
+    {
+        return refuse("keepbits rounds floats, but no array holds any".to_owned());
+    }
     if options.format.is_some_and(|format| !format.has_sharding())
-        && matches!(options.shards, Shards::Shape(_) | Shards::Bytes(_))
+        && matches!(options.shards, Shards::Shape(_) | Shards::Named(_) | Shards::Bytes(_))
     {
         return refuse("Zarr v2 has no shards".to_owned());
     }
@@ -48,12 +62,25 @@ pub(super) fn check_settings(options: &ConvertOptions, arrays: &[&ArrayMetadata]
 }
 
 /// The target of an array in another format, whose chunks and codecs are only a way to read it.
-pub(super) fn for_foreign(source: &Layout, detail: Detail, options: &ConvertOptions) -> Result<Design> {
+pub(super) fn for_foreign(
+    source: &Layout,
+    detail: Detail,
+    role: Role,
+    options: &ConvertOptions,
+) -> Result<Design> {
     let builder = match detail {
         Detail::Values => ArrayBuilder::new(source.shape(), source.metadata.data_type().clone()),
         Detail::Labels | Detail::Zarr => ArrayBuilder::like(&source.metadata),
     };
-    let builder = Shapes { source, options }.apply(builder, None);
+    let whole: Vec<_> = source.shape().iter().map(|&length| length.max(1)).collect();
+    let bytes = grid::product(whole.iter().copied().chain([source.fill.len() as u64]));
+    let builder = if role == Role::Coordinate
+        && bytes <= COORDINATE_BYTES.min(options.memory.unwrap_or(u64::MAX) / 8)
+    {
+        builder.format(options.format.unwrap_or_default()).chunks(&whole).unsharded()
+    } else {
+        Shapes { source, options }.apply(builder, None)
+    };
     let metadata =
         options.compressor.iter().fold(builder, |builder, text| builder.compressor(text)).metadata()?;
     Ok(Design { metadata, same_chunks: false })
@@ -161,73 +188,4 @@ fn flatten(layout: &Layout) -> (Vec<Codec>, Option<Vec<u64>>) {
         position += 1;
     }
     (codecs, chunk)
-}
-
-struct Shapes<'a> {
-    source: &'a Layout,
-    options: &'a ConvertOptions,
-}
-
-impl Shapes<'_> {
-    /// Sets the format, chunks and shards. `own` is the source's chunk shape if it is worth keeping,
-    /// with `Some(None)` for chunks that vary.
-    fn apply(&self, builder: ArrayBuilder, own: Option<Option<Vec<u64>>>) -> ArrayBuilder {
-        let Self { source, options } = *self;
-        let format = options.format.unwrap_or_default();
-        let varies = own == Some(None);
-        let own = own.flatten();
-        let asked = self.chunks(own.as_deref());
-        let unchanged = asked.is_none() || asked == own;
-        let chunks = asked.clone().or(own);
-        let builder = builder.format(format);
-        let with_chunks =
-            |builder: ArrayBuilder| chunks.iter().fold(builder, |builder, chunks| builder.chunks(chunks));
-        let has_shards = source.metadata.is_sharded();
-        match &options.shards {
-            _ if !format.has_sharding() => with_chunks(builder.unsharded()),
-            Shards::None if varies && unchanged => builder.grid(source.metadata.grid().to_vec()),
-            Shards::None => with_chunks(builder.unsharded()),
-            Shards::Bytes(bytes) => with_chunks(builder.shard_bytes(*bytes)),
-            Shards::Shape(shards) if shards.len() == source.shape().len() => {
-                let shards = self.resolve(shards, chunks.as_deref());
-                let divide = |chunks: &Vec<u64>| shards.iter().zip(chunks).all(|(s, &c)| s.is_multiple_of(c));
-                let builder = builder.shards(&shards);
-                if asked.is_some() || chunks.as_ref().is_some_and(divide) {
-                    with_chunks(builder)
-                } else {
-                    builder
-                }
-            }
-            _ if has_shards && unchanged => with_chunks(builder.grid(source.metadata.grid().to_vec())),
-            _ => with_chunks(builder),
-        }
-    }
-
-    /// The chunk shape that the settings give this array, if they give one.
-    fn chunks(&self, own: Option<&[u64]>) -> Option<Vec<u64>> {
-        let Self { source, options } = *self;
-        let mut chunks = options.chunks.clone().filter(|chunks| chunks.len() == source.shape().len());
-        for (axis, name) in source.metadata.dimension_names().into_iter().flatten().enumerate() {
-            if let Some((_, length)) =
-                options.named_chunks.iter().find(|(known, _)| Some(known) == name.as_ref())
-            {
-                let present =
-                    || own.map_or_else(|| zshard_source::grid::largest_chunk(source), <[u64]>::to_vec);
-                chunks.get_or_insert_with(present)[axis] = *length;
-            }
-        }
-        chunks.map(|chunks| self.resolve(&chunks, None))
-    }
-
-    /// Spells out whole axes, rounded up to whole `units`.
-    fn resolve(&self, shape: &[u64], units: Option<&[u64]>) -> Vec<u64> {
-        let length = |(axis, &edge): (usize, &u64)| match edge {
-            ConvertOptions::WHOLE_AXIS => {
-                let unit = units.map_or(1, |units| units[axis].clamp(1, i64::MAX as u64));
-                self.source.shape()[axis].max(1).next_multiple_of(unit)
-            }
-            edge => edge,
-        };
-        shape.iter().enumerate().map(length).collect()
-    }
 }

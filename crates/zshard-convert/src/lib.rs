@@ -15,8 +15,11 @@ mod part;
 mod passes;
 mod plan;
 mod recode;
+mod roles;
+mod rounding;
 mod run;
 mod sample;
+mod shapes;
 mod target;
 mod work;
 

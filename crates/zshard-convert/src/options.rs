@@ -16,6 +16,7 @@ pub struct ConvertOptions {
     pub(super) named_chunks: Vec<(String, u64)>,
     pub(super) shards: Shards,
     pub(super) compressor: Option<String>,
+    pub(super) keepbits: Option<u32>,
     pub(super) format: Option<Format>,
     pub(super) memory: Option<u64>,
     pub(super) existing: Existing,
@@ -32,6 +33,7 @@ pub(super) enum Shards {
     None,
     Bytes(u64),
     Shape(Vec<u64>),
+    Named(Vec<(String, u64)>),
 }
 
 impl ConvertOptions {
@@ -58,6 +60,12 @@ impl ConvertOptions {
         Self { shards: Shards::Shape(shape.to_vec()), ..self }
     }
 
+    /// Sets the length of a shard along the dimensions that have these names, in every array. Its other lengths are
+    /// chosen for the default size.
+    pub fn named_shards(self, lengths: impl IntoIterator<Item = (String, u64)>) -> Self {
+        Self { shards: Shards::Named(lengths.into_iter().collect()), ..self }
+    }
+
     /// Sets the size that a shard is to have before compression.
     pub fn shard_bytes(self, bytes: u64) -> Self {
         Self { shards: Shards::Bytes(bytes), ..self }
@@ -71,6 +79,12 @@ impl ConvertOptions {
     /// Replaces the source's filters and compressors, as in [`ArrayBuilder::compressor`](zshard_engine::ArrayBuilder::compressor).
     pub fn compressor(self, text: &str) -> Self {
         Self { compressor: Some(text.to_owned()), ..self }
+    }
+
+    /// Rounds floats to this many bits of mantissa, to nearest. It loses precision, and gains compression.
+    /// Coordinates, and the values that mark missing data, stay as they are.
+    pub fn keepbits(self, bits: u32) -> Self {
+        Self { keepbits: Some(bits), ..self }
     }
 
     /// Sets the version of Zarr to write.

@@ -2,6 +2,7 @@
 
 use zarr_meta::{ArrayMetadata, Document, Json, Registry};
 
+use super::rounding::Rounding;
 use zshard_source::grid::{Block, Coords};
 
 /// One node of the target.
@@ -25,6 +26,7 @@ pub(super) struct Part {
     pub(super) from: End,
     pub(super) to: End,
     pub(super) packs: bool,
+    pub(super) rounding: Option<Rounding>,
     pub(super) memory: u64,
     /// About the bytes that it decodes and encodes.
     pub(super) weight: u64,
@@ -50,6 +52,7 @@ impl Part {
             ("from", end(&self.from)),
             ("to", end(&self.to)),
             ("packs", self.packs.into()),
+            ("rounding", self.rounding.as_ref().map(Rounding::numbers).into()),
             ("memory", self.memory.into()),
             ("weight", self.weight.into()),
             ("blocks", Json::array(self.blocks.iter().map(block))),
@@ -72,9 +75,15 @@ impl Part {
             };
             Some(Block { region: region.as_array()?.iter().map(side).collect::<Option<_>>()?, cells })
         };
+        let from = end("from")?;
+        let rounding = match json.get("rounding").and_then(numbers) {
+            Some(numbers) => Some(Rounding::from_numbers(&numbers, from.metadata.data_type())?),
+            None => None,
+        };
         Some(Self {
             path: json.get("path")?.as_str()?.to_owned(),
-            from: end("from")?,
+            from,
+            rounding,
             to: end("to")?,
             packs: json.get("packs")?.as_bool()?,
             memory: json.get("memory")?.as_u64()?,

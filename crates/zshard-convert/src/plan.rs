@@ -1,5 +1,6 @@
 //! Planning a conversion: the target's documents, and the parts that make its chunks.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use zarr_meta::{ArrayMetadata, Document, NodeKind};
@@ -10,7 +11,9 @@ use super::options::ConvertOptions;
 use super::overlap;
 use super::part::{End, NewNode, Part};
 use super::passes::{Method, Passes, Step};
-use super::sample;
+use super::roles::{Role, Roles};
+use super::rounding::Rounding;
+use super::sample::Sample;
 use super::target::{Kind, Target};
 use zshard_engine::call::Access;
 use zshard_engine::layout::Layout;
@@ -50,6 +53,7 @@ pub(super) struct ArrayPlan {
     pub(super) path: String,
     source: Chunks,
     cells: Cells,
+    rounding: Option<Rounding>,
     pub(super) passes: Passes,
 }
 
@@ -72,6 +76,13 @@ impl Plan {
             None => BTreeMap::new(),
         };
 
+        // Another format's codecs are not kept, and nothing says that they were chosen with care.
+        let mut options = Cow::Borrowed(options);
+        if source.detail() == Detail::Labels && target.kind != Kind::Npy && options.compressor.is_none() {
+            options.to_mut().compressor = Some("auto".to_owned());
+        }
+        let (options, roles) = (&*options, Roles::new(&nodes));
+
         let (mut settings, mut contents) = (Fingerprint::default(), Some(Fingerprint::default()));
         settings.text(&source.name()).text(&target.location().to_string());
         let mut plan =
@@ -80,7 +91,9 @@ impl Plan {
             let (mut stored, mut consolidated) = (Some(0), false);
             let amendment = amendments.remove(&path).unwrap_or_default();
             let document = if let Some(array) = array {
-                let array = ArrayPlan::new(&path, array, source.detail(), target.kind, options, &amendment);
+                let role = roles.of(&path, array.metadata());
+                let array =
+                    ArrayPlan::new(&path, array, (source.detail(), role), target.kind, options, &amendment);
                 let array = array.map_err(|error| within(&path, error))?;
                 stored = fingerprint::of_values(
                     &array.source,
@@ -93,6 +106,9 @@ impl Plan {
                         .text(&step.to.to_json().to_string())
                         .numbers(&step.block)
                         .number(array.part_bytes());
+                }
+                if let Some(rounding) = &array.rounding {
+                    settings.numbers(&rounding.numbers());
                 }
                 let document = array.target().as_document().clone();
                 plan.arrays.push(array);
@@ -154,7 +170,7 @@ impl ArrayPlan {
     fn new(
         path: &str,
         source: Chunks,
-        detail: Detail,
+        (detail, role): (Detail, Role),
         kind: Kind,
         options: &ConvertOptions,
         amendment: &Amendment,
@@ -163,9 +179,14 @@ impl ArrayPlan {
         let design = |options: &ConvertOptions| match kind {
             Kind::Npy => Ok(Design { metadata: npy::describe(source.metadata())?, same_chunks: false }),
             _ if detail == Detail::Zarr => design::for_array(layout, options),
-            _ => design::for_foreign(layout, detail, options),
+            _ => design::for_foreign(layout, detail, role, options),
         };
-        let design = design(&*sample::settled(options, &source, &cells, || Ok(design(options)?.metadata))?)?;
+        let rounding = options
+            .keepbits
+            .filter(|_| role == Role::Data)
+            .and_then(|kept| Rounding::new(source.metadata(), kept));
+        let sampled = Sample { source: &source, cells: &cells, detail, rounding: rounding.as_ref() };
+        let design = design(&*sampled.settle(options, || Ok(design(options)?.metadata))?)?;
         let amended = |metadata: ArrayMetadata| match &amendment.array {
             Some(amend) => amend(metadata.to_builder())
                 .build()
@@ -175,7 +196,7 @@ impl ArrayPlan {
         let design = Design { metadata: amended(design.metadata)?, ..design };
         let name = if path.is_empty() { "the target" } else { path };
         let same_fill = design.metadata.fill_bytes() == source.metadata().fill_bytes();
-        let passes = if design.same_chunks && (same_fill || is_full(&source, &cells)?) {
+        let passes = if design.same_chunks && rounding.is_none() && (same_fill || is_full(&source, &cells)?) {
             Passes::packing(layout, &Layout::new(design.metadata, name)?, options.memory)
         } else {
             let target = if design.same_chunks {
@@ -190,7 +211,7 @@ impl ArrayPlan {
                 options.memory,
             )?
         };
-        Ok(Self { path: path.to_owned(), source, cells, passes })
+        Ok(Self { path: path.to_owned(), source, cells, rounding, passes })
     }
 
     pub(super) fn target(&self) -> &ArrayMetadata {
@@ -231,6 +252,7 @@ impl ArrayPlan {
             from,
             to,
             packs: step.packs,
+            rounding: self.rounding.clone().filter(|_| stage == 0),
             memory: passes.memory,
             weight: 0,
             blocks: Vec::new(),

@@ -1,16 +1,22 @@
 //! Decoding blocks of one array and encoding them into another.
 
+use std::sync::Mutex;
+
 use ndslice::{Selection, View};
 
 use super::work::Work;
 use zshard_engine::Result;
 use zshard_engine::call::Access;
+use zshard_engine::schedule::lock;
 use zshard_engine::write;
 use zshard_source::chunks::{lengths, read_regions, touched};
 use zshard_source::grid::{self, Block, Region};
 
 /// The most boxes that are planned together.
 const BOXES: usize = 4096;
+
+/// What one thread rounds at a time.
+const ROUNDED_BYTES: usize = 1 << 20;
 
 pub(super) fn recode(work: &Work<'_>, blocks: &[Block]) -> Result<()> {
     let room = blocks.iter().map(|block| grid::volume(&block.region)).max().unwrap_or(0);
@@ -48,7 +54,16 @@ fn copy(work: &Work<'_>, regions: &[Region], buffer: &mut Vec<u8>) -> Result<()>
     }
     let heap = from.heap();
     let source = from.call_within(memory / 3, 0, monitor, Access::Read).with_heap(heap.as_ref())?;
-    let mut values = read_regions(&source, regions, buffer)?;
+    let length = read_regions(&source, regions, buffer)?.len();
+    let values = &mut buffer[..length];
+    if let Some(rounding) = work.rounding {
+        let slices: Vec<_> = values.chunks_mut(ROUNDED_BYTES).map(Mutex::new).collect();
+        source.workers.for_each(slices.len(), source.cost(ROUNDED_BYTES), |number| {
+            rounding.apply(&mut lock(&slices[number]), from.metadata().data_type());
+            Ok(())
+        })?;
+    }
+    let mut values = &*values;
     drop(source);
     (work.check)()?;
     let (size, mut requests) = (to.layout.fill.len(), Vec::new());

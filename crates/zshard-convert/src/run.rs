@@ -43,7 +43,14 @@ impl Part {
         let left = Arc::new(AtomicU64::new(self.weight));
         let capped = monitor.map(|monitor| capped(monitor.clone(), Arc::clone(&left)));
         let check = if self.from.scratch.is_some() { check } else { &|| Ok(()) };
-        let work = Work { from: &from, to: &to, memory: self.memory, monitor: capped.as_ref(), check };
+        let work = Work {
+            from: &from,
+            to: &to,
+            rounding: self.rounding.as_ref(),
+            memory: self.memory,
+            monitor: capped.as_ref(),
+            check,
+        };
         if self.packs {
             pack::pack(&work, &self.blocks)?
         } else {

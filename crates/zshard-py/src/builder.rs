@@ -123,7 +123,7 @@ fn codec(value: &Bound<'_, PyAny>) -> PyResult<Json> {
 }
 
 /// The bytes of `value` as one element, cast as in an assignment.
-fn element(value: &Bound<'_, PyAny>, data_type: &DataType) -> PyResult<Vec<u8>> {
+pub(crate) fn element(value: &Bound<'_, PyAny>, data_type: &DataType) -> PyResult<Vec<u8>> {
     match data_type {
         DataType::String => Ok(value.cast::<PyString>()?.to_str()?.into()),
         DataType::Bytes => variable::bytes(value),

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use pyo3::exceptions::PyTypeError;
+use pyo3::exceptions::{PyTypeError, PyUserWarning};
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict, PyMapping};
-use zshard::{ConvertOptions, Location, Method};
+use zshard::{ConvertOptions, Method};
 
 use crate::error::invalid;
 use crate::node::location;
 use crate::settings::Settings;
-use crate::{call, json, lengths};
+use crate::{call, import, json, lengths};
 
 /// How each array was copied, by its path.
 type Methods = BTreeMap<String, String>;
@@ -21,7 +21,8 @@ pub(crate) fn convert(
     target: &Bound<'_, PyAny>,
     options: &Bound<'_, PyDict>,
 ) -> PyResult<Methods> {
-    start(source, target, options, zshard::convert).map(|arrays| methods(&arrays))
+    let Conversion(conversion) = Conversion::begin(source, target, options)?;
+    call::run(options.py(), || conversion.complete()).map(|()| methods(conversion.arrays()))
 }
 
 /// A conversion under way. Its stages run in order, and the parts of a stage in any order and any process.
@@ -37,7 +38,7 @@ impl Conversion {
         target: &Bound<'_, PyAny>,
         options: &Bound<'_, PyDict>,
     ) -> PyResult<Self> {
-        start(source, target, options, zshard::Conversion::begin).map(Self)
+        start(source, target, options, Entry::Begin).map(Self)
     }
 
     /// Joins a conversion that has begun.
@@ -47,7 +48,7 @@ impl Conversion {
         target: &Bound<'_, PyAny>,
         options: &Bound<'_, PyDict>,
     ) -> PyResult<Self> {
-        start(source, target, options, zshard::Conversion::open).map(Self)
+        start(source, target, options, Entry::Open).map(Self)
     }
 
     /// How many parts each stage has.
@@ -70,20 +71,60 @@ fn methods(arrays: &[(String, Method)]) -> Methods {
     arrays.iter().map(|(path, method)| (path.clone(), method.to_string())).collect()
 }
 
-fn start<T: Send>(
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Entry {
+    Begin,
+    Open,
+}
+
+/// The keywords that say how another format is read.
+const READING: [&str; 3] = ["concat", "variables", "allow_gaps"];
+
+fn start(
     source: &Bound<'_, PyAny>,
     target: &Bound<'_, PyAny>,
     keywords: &Bound<'_, PyDict>,
-    function: fn(Location, Location, &ConvertOptions) -> zshard::Result<T>,
-) -> PyResult<T> {
+    entry: Entry,
+) -> PyResult<zshard::Conversion> {
+    let (py, own) = (keywords.py(), side(keywords, "source_storage_options")?);
     let options = ConvertOptions::new()
         .monitor(call::monitor())
-        .source_options(side(keywords, "source_storage_options")?)
+        .source_options(own.clone())
         .target_options(side(keywords, "target_storage_options")?);
     let options =
         keywords.iter().try_fold(options, |options, (name, value)| set(options, name.extract()?, &value))?;
-    let (source, target) = (location(source)?, location(target)?);
-    call::run(keywords.py(), || function(source, target, &options))
+    let (place, reading) = (location(target)?, PyDict::new(py));
+    for name in READING {
+        keywords.get_item(name)?.map(|value| reading.set_item(name, value)).transpose()?;
+    }
+    reading.set_item(
+        "memory",
+        keywords.get_item("memory")?.map(|it| lengths::bytes("memory", &it)).transpose()?,
+    )?;
+
+    let source = match import::open(source, target, &reading, &own)? {
+        Some(imported) => {
+            // Before anything is written, in case warnings are errors.
+            if entry == Entry::Begin && !imported.left_out.is_empty() {
+                let text = format!("left out of the copy:\n  {}", imported.left_out.join("\n  "));
+                py.import("warnings")?.call_method1("warn", (text, py.get_type::<PyUserWarning>(), 2))?;
+            }
+            imported.source
+        }
+        None => {
+            let source = location(source)?;
+            let is_set =
+                |name| reading.get_item(name).is_ok_and(|value| value.is_some_and(|it| !it.is_none()));
+            if is_set("concat") || is_set("variables") {
+                return Err(invalid(format!("{source}: concat and variables are for NetCDF and HDF5 files")));
+            }
+            call::run(py, || zshard::source::open(source, &own))?
+        }
+    };
+    call::run(py, || match entry {
+        Entry::Begin => zshard::Conversion::begin_from(source, place, &options),
+        Entry::Open => zshard::Conversion::open_from(source, place, &options),
+    })
 }
 
 /// The options of the side whose storage options are under the keyword `storage`.
@@ -99,10 +140,13 @@ fn set(options: ConvertOptions, name: &str, value: &Bound<'_, PyAny>) -> PyResul
     Ok(match (name, value.extract::<&str>().ok()) {
         ("threads" | "sync" | "source_storage_options" | "target_storage_options", _) => options,
         ("chunks" | "shards", Some("auto")) => options,
-        ("chunks", _) if value.is_instance_of::<PyMapping>() => {
-            let items: Vec<(String, i64)> = value.cast::<PyMapping>()?.items()?.extract()?;
-            let named = items.into_iter().map(|(axis, len)| Ok((axis, length(name, len)?)));
-            options.named_chunks(named.collect::<PyResult<Vec<_>>>()?)
+        _ if READING.contains(&name) => options,
+        ("chunks", _) if value.is_instance_of::<PyMapping>() => options.named_chunks(named(name, value)?),
+        ("shards", _) if value.is_instance_of::<PyMapping>() => options.named_shards(named(name, value)?),
+        ("keepbits", _) if value.is_none() => options,
+        ("keepbits", _) => {
+            let wrong = |_| invalid(format!("keepbits must be a number of bits, not {value:?}"));
+            options.keepbits(value.extract().map_err(wrong)?)
         }
         ("chunks", _) => options.chunks(&shape(name, value)?),
         ("shards", _) if value.is_none() => options.unsharded(),
@@ -114,6 +158,11 @@ fn set(options: ConvertOptions, name: &str, value: &Bound<'_, PyAny>) -> PyResul
         ("overwrite", _) => options.overwrite(value.extract()?),
         _ => return Err(PyTypeError::new_err(format!("unexpected keyword argument {name:?}"))),
     })
+}
+
+fn named(name: &str, value: &Bound<'_, PyAny>) -> PyResult<Vec<(String, u64)>> {
+    let items: Vec<(String, i64)> = value.cast::<PyMapping>()?.items()?.extract()?;
+    items.into_iter().map(|(axis, len)| Ok((axis, length(name, len)?))).collect()
 }
 
 fn shape(name: &str, value: &Bound<'_, PyAny>) -> PyResult<Vec<u64>> {

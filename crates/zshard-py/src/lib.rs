@@ -11,6 +11,7 @@ mod call;
 mod convert;
 mod dtype;
 mod error;
+mod import;
 mod index;
 mod json;
 mod lengths;
@@ -29,7 +30,7 @@ use pyo3::prelude::*;
 /// Runs the `zshard` command, and returns its exit status.
 #[pyfunction]
 fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
-    py.detach(|| zshard_cli::run(arguments))
+    py.detach(|| zshard_cli::run_with(arguments, import::for_command))
 }
 
 #[pymodule(gil_used = true)]
@@ -44,6 +45,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<array::Indexer>()?;
     module.add_class::<batch::Batch>()?;
     module.add_class::<convert::Conversion>()?;
+    module.add_class::<import::Pieces>()?;
     module.add_class::<node::Group>()?;
     module.add_class::<pipeline::Source>()?;
     module.add_class::<shard::ShardIndex>()?;

@@ -13,6 +13,7 @@ pub mod blocks;
 pub mod source;
 
 pub mod amendment;
+pub mod foreign;
 pub mod npy;
 mod zarr;
 

@@ -2,15 +2,12 @@
 //!
 //! A format other than Zarr describes each array with Zarr metadata of its own making, and answers for the chunks'
 //! keys with a [`Store`](zarr_store::Store) that needs only `open`. So the engine's one read path serves it, with its
-//! threads, its budget of memory and its progress:
-//!
-//! - Where the file's pieces are encoded with codecs that we have (TIFF tiles, HDF5 chunks), the metadata names those
-//!   and the store hands over the stored bytes, which are then decoded on all cores.
-//! - Where only a library can decode them, the metadata has no compressor and the store asks it for one chunk's box.
+//! threads, its budget of memory and its progress. [`foreign`](crate::foreign) does this for a reader that can say
+//! where a file's pieces lie, or give a box of values.
 //!
 //! The chunks should be the pieces that the source reads best: a conversion plans its blocks to decode each about once.
 
-use zarr_meta::Document;
+use zarr_meta::{Document, Json};
 use zshard_engine::folder::Folder;
 use zshard_engine::{Options, Result, node};
 
@@ -85,6 +82,12 @@ pub trait Source: Send + Sync {
     /// Whether the copy of the group at `path` is to have consolidated metadata.
     fn is_consolidated(&self, _path: &str, _group: &Document) -> Result<bool> {
         Ok(false)
+    }
+
+    /// What an image format says of the array at `path`: `scale` and `units` by the axes' names, a list of `channels`
+    /// and of their `colors` as `RRGGBB`, and the OME `xml`. Any may be absent or null.
+    fn picture(&self, _path: &str) -> Option<Json> {
+        None
     }
 
     /// The array at `path`, which [`nodes`](Self::nodes) gave with `document`.

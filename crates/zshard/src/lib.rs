@@ -15,6 +15,9 @@ pub use zshard_engine::{
     describe, open,
 };
 
+#[doc(hidden)]
+pub use zshard_source as source;
+
 #[cfg(feature = "image")]
 #[doc(inline)]
 pub use zshard_image as image;

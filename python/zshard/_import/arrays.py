@@ -2,13 +2,16 @@
 
 import math
 import mmap
+import os
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from zshard import _native
-from zshard._import.model import Array, Box, Description, Shape, Values, grown, lengths, native
+from zshard._import.attributes import portable
+from zshard._import.model import Array, Box, Description, Shape, Values, grown, native
 
 # Each slice of a lazy array has a cost of its own.
 _SLICE_BYTES = 16 << 20
@@ -17,14 +20,18 @@ _SLICE_BYTES = 16 << 20
 def describe(source: Any, memory: int) -> Description:
     """`source` is read in slices that take a small part of `memory`."""
     if any(length is None or math.isnan(length) for length in source.shape):
-        raise ValueError(f"the source's shape {source.shape} is unknown: with Dask, call compute_chunk_sizes()")
+        raise ValueError(
+            f"the source's shape {source.shape} is unknown: with Dask, call compute_chunk_sizes()"
+        )
     shape = tuple(int(length) for length in source.shape)
     dtype = native(np.dtype(getattr(source.dtype, "numpy_dtype", source.dtype)))
 
     def read(box: Box) -> NDArray[Any]:
-        values = np.asarray(source[box])
-        if values.shape != lengths(box):
-            raise ValueError(f"the source gave values of shape {values.shape} for a slice of {lengths(box)}")
+        values = source[box]
+        # What lies under a mask is no value.
+        values = np.asarray(values.filled() if isinstance(values, np.ma.MaskedArray) else values)
+        if values.dtype.kind in "biufc" and not np.can_cast(values.dtype, dtype):
+            raise ValueError(f"the source says that it holds {dtype}, but gave {values.dtype}")
         return values
 
     # NumPy keeps text as objects too, but the engine takes objects for bytes.
@@ -34,11 +41,21 @@ def describe(source: Any, memory: int) -> Description:
     is_named = isinstance(names, tuple | list) and len(names) == len(shape)
     array = Array([Values(shape, dtype, (1,) * len(shape), read)])
     array.dimension_names = [name if name is None else str(name) for name in names] if is_named else None  # type: ignore[union-attr]
+    description = Description({"": array})
+    if isinstance(attributes := getattr(source, "attrs", None), Mapping):
+        array.attributes = portable(
+            ((str(name), it) for name, it in attributes.items()), "/", description.left_out
+        )
+    if dtype.kind in "biufc" and np.isscalar(fill := getattr(source, "fill_value", None)):
+        # A masked array's own need not fit its type.
+        array.fill = np.asarray(fill).astype(dtype)
     if not isinstance(source, np.ndarray) and all(shape):
         array.edges = _edges(source, shape, min(_SLICE_BYTES, memory // 16) // max(1, dtype.itemsize))
     # A reader of some file format may be tied to the thread that made it.
     is_shared = isinstance(source, np.ndarray | _native.Array) or hasattr(source, "dask")
-    description = Description({"": array}, is_confined=not is_shared)
+    description.is_confined = not is_shared
+    if isinstance(source, _native.Array) and os.path.isdir(source.location):
+        description.files.append(source.location)
     if isinstance(source, np.memmap) and source.filename is not None:
         description.files.append(str(source.filename))
         description.stamp = _place_in_file(source)
@@ -46,7 +63,7 @@ def describe(source: Any, memory: int) -> Description:
 
 
 def _edges(source: Any, shape: Shape, most: int) -> list[list[int]]:
-    """Slices of whole chunks, so that none is computed twice. Without chunks, of whole planes if those are small."""
+    """Slices of whole chunks, so that none is computed twice. Without chunks, of planes that are small."""
     chunks = getattr(source, "chunks", None)
     if not isinstance(chunks, tuple | list) or len(chunks) != len(shape):
         plane = shape[-2:] if math.prod(shape[-2:]) <= 4 * most else ()
@@ -56,7 +73,9 @@ def _edges(source: Any, shape: Shape, most: int) -> list[list[int]]:
     grid = []
     for edges, edge, cell in zip(listed, largest, grown(largest, shape, most), strict=True):
         step = -(-cell // edge)
-        grid.append([sum(edges[at : at + step]) for at in range(0, len(edges), step)] if edges[1:] else [cell])
+        grid.append(
+            [sum(edges[at : at + step]) for at in range(0, len(edges), step)] if edges[1:] else [cell]
+        )
     return grid
 
 

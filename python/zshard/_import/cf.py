@@ -1,7 +1,7 @@
 """NetCDF variables, and what the CF conventions say their stored numbers mean.
 
-Numbers are copied as they are stored, with the attributes that explain them. Where one set of attributes cannot
-explain all, xarray decodes them, so that the result is what it would show of the files.
+Numbers are copied as they are stored, with the attributes that explain them. Where one set of attributes
+cannot explain all, xarray decodes them, so that the result is what it would show of the files.
 """
 
 import math
@@ -58,7 +58,9 @@ def reconciled(variables: Sequence[Variable], memory: int, notes: list[str]) -> 
     other = next((it for it in variables if _encoding(it) != _encoding(first)), None)
     if first.is_time and other is not None:
         result = _retimed(variables, memory)
-        notes.append(f"/{first.path}: its units differ between the files, and are now {result[0].get('units')}")
+        notes.append(
+            f"/{first.path}: its units differ between the files, and are now {result[0].get('units')}"
+        )
         return result
     for it in variables:
         if str(it.get("units") or "").split() != str(first.get("units") or "").split():
@@ -72,21 +74,30 @@ def reconciled(variables: Sequence[Variable], memory: int, notes: list[str]) -> 
             raise ValueError(f"{other.file}: {cause}")
         return list(variables)
     result = _unpacked(variables)
-    cause = "its type, packing or fill value differs between the files" if other else "it is packed in float32"
+    cause = (
+        "its type, packing or fill value differs between the files" if other else "it is packed in float32"
+    )
     notes.append(f"/{first.path}: {cause}, so it is stored unpacked, as {result[0].values.dtype}")
     return result
 
 
 def _encoding(variable: Variable) -> str:
     stated = variable.some(_PACKING + _TIME if variable.is_time else _PACKING)
-    return repr([variable.values.dtype, *((name, np.asarray(it).dtype, np.ravel(it).tolist()) for name, it in stated.items())])
+    return repr(
+        [
+            variable.values.dtype,
+            *((name, np.asarray(it).dtype, np.ravel(it).tolist()) for name, it in stated.items()),
+        ]
+    )
 
 
 def _is_packed_in_float32(variable: Variable) -> bool:
     """xarray unpacks in the precision of the attributes, and those of Zarr are all of double precision."""
     scale, offset, dtype = variable.get("scale_factor"), variable.get("add_offset"), variable.values.dtype
     is_wide = dtype.kind in "iu" and dtype.itemsize == 4
-    return isinstance(scale, np.float32) and (offset is None or (isinstance(offset, np.float32) and not is_wide))
+    return isinstance(scale, np.float32) and (
+        offset is None or (isinstance(offset, np.float32) and not is_wide)
+    )
 
 
 def _xarray() -> Any:
@@ -105,7 +116,9 @@ def _unpacked(variables: Sequence[Variable]) -> list[Variable]:
 
     def unpack(variable: Variable) -> Variable:
         read, packing = variable.values.read, variable.some(_PACKING)
-        values = replace(variable.values, dtype=dtype, pieces=None, read=lambda box: _decoded(read(box), packing))
+        values = replace(
+            variable.values, dtype=dtype, pieces=None, read=lambda box: _decoded(read(box), packing)
+        )
         return replace(variable, values=values, attributes=variable.without(_PACKING) | masked)
 
     return [unpack(variable) for variable in variables]
@@ -116,21 +129,33 @@ def _retimed(variables: Sequence[Variable], memory: int) -> list[Variable]:
     first, xarray, times = variables[0], _xarray(), []
     sizes = [math.prod(it.values.shape) for it in variables]
     if (needed := 32 * sum(sizes)) > memory:
-        raise ValueError(f"{first.file}: restating the times in {first.path} needs {needed >> 20}MiB: allow more memory")
+        raise ValueError(
+            f"{first.file}: restating the times in {first.path} needs {needed >> 20}MiB: allow more memory"
+        )
     with warnings.catch_warnings(action="ignore"):
         for it in variables:
             try:
                 times.append(_decoded(it.values.whole(), it.some(_PACKING + _TIME)).ravel())
             except (ValueError, OverflowError) as error:
                 raise ValueError(f"{it.file}: the times in {it.path} cannot be read: {error}") from error
-            if not it.is_time or (sizes[0] and times[-1].size and _calendar(times[-1]) != _calendar(times[0])):
+            if not it.is_time or (
+                sizes[0] and times[-1].size and _calendar(times[-1]) != _calendar(times[0])
+            ):
                 ours, theirs = (" and ".join(map(repr, side.some(_TIME).values())) for side in (it, first))
-                raise ValueError(f"{it.file}: {it.path} has {ours or 'no units'}, but {theirs} in {first.file}")
-        joined = xarray.Variable("all", np.concatenate(times), encoding=first.some(_TIME) | {"dtype": np.dtype("i8")})
+                raise ValueError(
+                    f"{it.file}: {it.path} has {ours or 'no units'}, but {theirs} in {first.file}"
+                )
+        joined = xarray.Variable(
+            "all", np.concatenate(times), encoding=first.some(_TIME) | {"dtype": np.dtype("i8")}
+        )
         encoded = xarray.coders.CFDatetimeCoder().encode(joined)
     numbers = np.split(encoded.values, np.cumsum(sizes)[:-1])
     return [
-        replace(it, values=in_memory(own.reshape(it.values.shape)), attributes=it.without(_PACKING) | encoded.attrs)
+        replace(
+            it,
+            values=in_memory(own.reshape(it.values.shape)),
+            attributes=it.without(_PACKING) | encoded.attrs,
+        )
         for it, own in zip(variables, numbers, strict=True)
     ]
 

@@ -31,7 +31,9 @@ class File:
             for group, attributes in self.groups.items()
             for name in str(attributes.get("coordinates", "")).split()
         }
-        return (own | shared | {path for it in variables for path in it.named("coordinates")}) & set(self.variables)
+        return (own | shared | {path for it in variables for path in it.named("coordinates")}) & set(
+            self.variables
+        )
 
     def length(self, dimension: str) -> int | None:
         along = (it for it in self.variables.values() if dimension in it.dimensions)
@@ -46,7 +48,9 @@ class Joined:
     axis: int | None
 
 
-def join(files: list[File], dimension: str, allow_gaps: bool, memory: int, notes: list[str]) -> dict[str, Joined]:
+def join(
+    files: list[File], dimension: str, allow_gaps: bool, memory: int, notes: list[str]
+) -> dict[str, Joined]:
     """Every variable of `files`, which it puts in order. If they lack `dimension`, it is made."""
     if any(file.length(dimension) for file in files):
         for file in files:
@@ -56,10 +60,16 @@ def join(files: list[File], dimension: str, allow_gaps: bool, memory: int, notes
     files[:] = _in_order(files, dimension, allow_gaps, memory)
     first, joined = files[0], {}
     is_new, coordinates = first.length(dimension) is None, first.coordinates()
+    if is_new and not any(it.name == dimension for it in first.variables.values()):
+        if len(files) == 1:
+            raise ValueError(f"{first.name}: it has no dimension {dimension!r}")
+        notes.append(f"the files have no dimension {dimension}, so each is one step of a new one")
     for file in files:
         for path in sorted(set(file.variables) ^ set(first.variables)):
             has, lacks = (file, first) if path in file.variables else (first, file)
-            raise ValueError(f"{lacks.name}: it lacks the variable {path!r} of {has.name}; name the ones to keep")
+            raise ValueError(
+                f"{lacks.name}: it lacks the variable {path!r} of {has.name}; name the ones to keep"
+            )
     for path, variable in first.variables.items():
         parts = [file.variables[path] for file in files]
         _require_alike(parts, dimension)
@@ -69,10 +79,15 @@ def join(files: list[File], dimension: str, allow_gaps: bool, memory: int, notes
             joined[path] = Joined(parts, variable.dimensions.index(dimension))
         elif is_new and (variable.name == dimension or path not in coordinates):
             joined[path] = _spread(parts, files, dimension)
-        elif (other := next((it for it in parts[1:] if not _is_equal(it.values, parts[0].values)), None)) is None:
+        elif (
+            other := next((it for it in parts[1:] if not _is_equal(it.values, parts[0].values)), None)
+        ) is None:
             joined[path] = Joined(parts[:1], 0)
         elif variable.name in variable.dimensions:
-            raise ValueError(f"{other.file}: its coordinate {path!r} has other values than in {variable.file}")
+            raise ValueError(
+                f"{other.file}: its coordinate {path!r} has other values than in {variable.file}"
+                + (f", and the files have no dimension {dimension!r}" if is_new else "")
+            )
         else:
             joined[path] = _spread(parts, files, dimension)
             own_notes.append(f"/{path}: it differs between the files, so it gains the dimension {dimension}")
@@ -88,7 +103,9 @@ def _require_alike(parts: list[Variable], dimension: str) -> None:
     for it in parts:
         if sizes(it) != sizes(parts[0]):
             ours, theirs = ", ".join(sizes(it)), ", ".join(sizes(parts[0]))
-            raise ValueError(f"{it.file}: {it.path} has the dimensions ({ours}), but ({theirs}) in {parts[0].file}")
+            raise ValueError(
+                f"{it.file}: {it.path} has the dimensions ({ours}), but ({theirs}) in {parts[0].file}"
+            )
 
 
 def _is_equal(a: Values, b: Values) -> bool:
@@ -108,7 +125,9 @@ def _spread(parts: list[Variable], files: list[File], dimension: str) -> Joined:
 
         return Values((count, *values.shape), values.dtype, (1, *values.chunks), read)
 
-    return Joined([replace(it, values=repeated(it.values, n)) for it, n in zip(parts, counts, strict=True)], 0)
+    return Joined(
+        [replace(it, values=repeated(it.values, n)) for it, n in zip(parts, counts, strict=True)], 0
+    )
 
 
 def _in_order(files: list[File], dimension: str, allow_gaps: bool, memory: int) -> list[File]:
@@ -124,7 +143,11 @@ def _in_order(files: list[File], dimension: str, allow_gaps: bool, memory: int) 
     sign = -1 if any(own[0] > own[-1] for own in steps) else 1
     ordered: list[tuple[File, NDArray[Any]]] = []
     for file, own in sorted(zip(files, steps, strict=True), key=lambda pair: sign * pair[1][0]):
-        if ordered and np.array_equal(own, ordered[-1][1]) and (both := _merged(ordered[-1][0], file, dimension)):
+        if (
+            ordered
+            and np.array_equal(own, ordered[-1][1])
+            and (both := _merged(ordered[-1][0], file, dimension))
+        ):
             ordered[-1] = both, own
         else:
             ordered.append((file, own))
@@ -136,9 +159,12 @@ def _in_order(files: list[File], dimension: str, allow_gaps: bool, memory: int) 
     is_time = labels[0].is_time or "time" in dimension.lower()
     for step, ((before, earlier), (after, later)) in zip(between, pairs, strict=True):
         if step <= 0 or (step > _GAP * usual and is_time and not allow_gaps):
-            ends = f"it begins at {_shown(later[0], labels[0])}, and {before.name} ends at {_shown(earlier[-1], labels[0])}"
-            advice = "" if step <= 0 else "; add the missing file, or allow gaps"
-            raise ValueError(f"{after.name}: {'an overlap' if step <= 0 else 'a gap'} in {dimension}: {ends}{advice}")
+            first, last = _shown(later[0], labels[0]), _shown(earlier[-1], labels[0])
+            ends = f"it begins at {first}, and {before.name} ends at {last}"
+            advice = "" if step <= 0 else "; add the missing file, or pass --allow-gaps (allow_gaps=True)"
+            raise ValueError(
+                f"{after.name}: {'an overlap' if step <= 0 else 'a gap'} in {dimension}: {ends}{advice}"
+            )
     return [file for file, _ in ordered]
 
 
@@ -146,7 +172,9 @@ def _merged(a: File, b: File, dimension: str) -> File | None:
     """Two files that hold different variables for the same steps, as one."""
     labels = a.coordinates() | {path for it in a.variables.values() for path in it.named("bounds")}
     shared = [(it, b.variables[path]) for path, it in a.variables.items() if path in b.variables]
-    if set(a.variables) == set(b.variables) or any(dimension in it.dimensions and it.path not in labels for it, _ in shared):
+    if set(a.variables) == set(b.variables) or any(
+        dimension in it.dimensions and it.path not in labels for it, _ in shared
+    ):
         return None
     for ours, theirs in shared:
         if dimension not in ours.dimensions and ours.name != dimension:

@@ -31,7 +31,9 @@ class Handles:
                 if len(self._open) > _MOST_OPEN:
                     self._open.pop(next(iter(self._open))).close()
                 yield handle
-            except (OSError, RuntimeError) as error:
+            except FileNotFoundError:
+                raise
+            except (OSError, RuntimeError, KeyError) as error:
                 # The system's errors have positive numbers, and the libraries' own do not.
                 if (getattr(error, "errno", None) or 0) > 0:
                     raise OSError(error.errno, error.strerror, file) from error  # type: ignore[union-attr]

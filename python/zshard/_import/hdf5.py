@@ -37,7 +37,9 @@ def describe(files: list[str], member: str | None, variables: list[str] | None) 
         with handles.use(file) as root:
             node = root.get(member or "/")
             if node is None:
-                raise FileNotFoundError(f"{file}: there is no {member}; the root has {', '.join(map(text, root))}")
+                raise FileNotFoundError(
+                    f"{file}: there is no {member}; the root has {', '.join(map(text, root))}"
+                )
             reader = _Reader(h5py, lambda file=file: handles.use(file))  # type: ignore[misc]
             stack.append(reader.describe(node, member or "/", variables))
     first, arrays = stack[0], [found.nodes[""] for found in stack]
@@ -45,7 +47,9 @@ def describe(files: list[str], member: str | None, variables: list[str] | None) 
         return first
     datasets = [array for array in arrays if isinstance(array, Array)]
     if len(datasets) < len(files):
-        raise ValueError(f"{files[0]}: of several HDF5 files, one dataset each is stacked: name it, as in '*.h5:/raw'")
+        raise ValueError(
+            f"{files[0]}: of several HDF5 files, one dataset each is stacked: name it, as in '*.h5:/raw'"
+        )
     require_alike(list(zip(files, datasets, strict=True)))
     array = datasets[0]
     array.parts, array.axis = [dataset.parts[0] for dataset in datasets], None
@@ -167,14 +171,15 @@ class _Reader:
         def read(box: Box) -> NDArray[Any]:
             with opener() as root:
                 node = root if isinstance(root, type(dataset)) else root[address]
-                values = np.asarray(node[box[:rank]], object if is_text else None)[(..., *box[rank:])]
-            return np.vectorize(text, [object])(values) if is_text else values  # type: ignore[no-any-return]
+                values: Any = np.asarray(node[box[:rank]], object if is_text else None)
+            values = values[(..., *box[rank:])]
+            return np.vectorize(text, [object])(values) if is_text else np.asarray(values)
 
         return Values(dataset.shape + inner, dtype, (dataset.chunks or (1,) * rank) + inner, read)
 
 
 def _other_files(dataset: Any) -> list[str]:
-    """The files that hold a virtual or an external dataset. HDF5 would read a missing one as the fill value."""
+    """The files that hold a virtual or an external dataset. HDF5 reads a missing one as the fill value."""
     names = [source.file_name for source in dataset.virtual_sources()] if dataset.is_virtual else []
     folder, files = os.path.dirname(dataset.file.filename), []
     for name in {*names, *(entry[0] for entry in dataset.external or ())}:
@@ -182,5 +187,7 @@ def _other_files(dataset: Any) -> list[str]:
         if place := next(filter(os.path.isfile, places), None):
             files.append(place)
         elif name != "." and "%" not in name and "HDF5_VDS_PREFIX" not in os.environ:
-            raise FileNotFoundError(f"{dataset.file.filename}: {dataset.name} lies in {name}, which is missing")
+            raise FileNotFoundError(
+                f"{dataset.file.filename}: {dataset.name} lies in {name}, which is missing"
+            )
     return files

@@ -1,4 +1,4 @@
-"""Where the values of an HDF5 dataset lie. h5py decodes on one thread, so it is asked only where the chunks are."""
+"""Where the values of an HDF5 dataset lie. h5py decodes on one thread, so it only finds the chunks."""
 
 import array
 import contextlib
@@ -29,8 +29,8 @@ def require_filters(h5py: Any, dataset: Any) -> None:
                 importlib.import_module("hdf5plugin")
         if not h5py.h5z.filter_avail(code):
             raise UnsupportedError(
-                f"{dataset.file.filename}: {dataset.name} needs the HDF5 filter {code} ({name or 'unnamed'}): "
-                "`pip install hdf5plugin` adds the common ones"
+                f"{dataset.file.filename}: {dataset.name} needs the HDF5 filter {code} "
+                f"({name or 'unnamed'}): `pip install hdf5plugin` adds the common ones"
             )
 
 
@@ -52,7 +52,9 @@ def located(h5py: Any, dataset: Any) -> Values | None:
         return None if offset is None else contiguous(file, offset, dataset.shape, dtype)
 
     found = array.array("q")
-    dataset.id.chunk_iter(lambda it: found.extend((*it.chunk_offset, it.filter_mask, it.byte_offset, it.size)))
+    dataset.id.chunk_iter(
+        lambda it: found.extend((*it.chunk_offset, it.filter_mask, it.byte_offset, it.size))
+    )
     rows = np.frombuffer(found, np.int64).reshape(-1, dataset.ndim + 3)
     rows = rows[(rows[:, :-3] < dataset.shape).all(axis=1)]
     grid = [-(-length // edge) for length, edge in zip(dataset.shape, dataset.chunks, strict=True)]
@@ -81,6 +83,8 @@ def _base(dataset: Any, rows: list[list[int]]) -> int:
 
 
 def first_filtered(dataset: Any) -> tuple[int, ...] | None:
-    """The corner of a stored chunk, if the dataset has filters: reading it shows whether they can be undone."""
-    corner: tuple[int, ...] | None = dataset.id.chunk_iter(lambda it: it.chunk_offset) if _filters(dataset) else None
+    """The corner of a stored chunk, if the dataset has filters: a read there shows if they can be undone."""
+    corner: tuple[int, ...] | None = (
+        dataset.id.chunk_iter(lambda it: it.chunk_offset) if _filters(dataset) else None
+    )
     return corner

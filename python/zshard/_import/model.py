@@ -1,7 +1,7 @@
 """What the readers of other formats give the native module: arrays, and how to get at their values.
 
-A reader only describes. Wherever it can, it says where each encoded piece lies, and the engine reads and decodes
-those on all cores. Only what a library alone can decode is read through Python.
+A reader only describes. Wherever it can, it says where each encoded piece lies, and the engine reads and
+decodes those on all cores. Only what a library alone can decode is read through Python.
 """
 
 from __future__ import annotations
@@ -20,7 +20,8 @@ from zshard._native import Pieces
 
 Shape = tuple[int, ...]
 Box = tuple[slice, ...]
-# Codecs as numcodecs describes them, in the order of encoding; or a function from a piece's bytes, number and shape.
+# Codecs as numcodecs describes them, in the order of encoding.
+# Or a function from a piece's bytes, number and shape to its values.
 Coding = list[dict[str, Any]] | Callable[[bytes, int, Shape], NDArray[Any]]
 
 # Smaller pieces are read several at a time.
@@ -51,7 +52,7 @@ class Values:
 
 @dataclass
 class Array:
-    """One array of the target: its `parts` joined along `axis`, or with None, stacked along a new first one."""
+    """One array: its `parts` joined along `axis`, or with None, stacked along a new first one."""
 
     parts: Sequence[Values]
     axis: int | None = 0
@@ -62,6 +63,11 @@ class Array:
     mask: Any = None
     # The lengths of the cells along each axis, if not those that suit the chunks.
     edges: Sequence[Sequence[int]] | None = None
+    # The axes in the order that the copy has them, if that is another.
+    order: Sequence[int] | None = None
+    # For an image: "scale" and "units" by the axes' names, "channels", their "colors" as "RRGGBB",
+    # and the OME "xml".
+    picture: dict[str, Any] | None = None
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -77,7 +83,7 @@ class Array:
         return tuple(shape)
 
     def grid(self) -> list[list[tuple[int, int]]]:
-        """The cells that the engine asks for: on each axis, lengths and how often they repeat. None spans two parts."""
+        """The cells that are read: on each axis, lengths and how often they repeat. None spans two parts."""
         if self.edges is not None:
             return [_merged([(edge, 1) for edge in edges]) for edges in self.edges]
         joined = self.axis is not None and len(self.parts) > 1
@@ -98,6 +104,7 @@ class Description:
     """A source. Each group, given by its attributes, comes before its members; the root's path is empty."""
 
     nodes: dict[str, Array | dict[str, Any]] = field(default_factory=dict)
+    name: str = ""
     # All that are read.
     files: list[str] = field(default_factory=list)
     # What the copy will lack, and why.
@@ -109,8 +116,6 @@ class Description:
     is_confined: bool = False
     # It changes with any value. None if nothing does, and a conversion then cannot be resumed.
     stamp: bytes | None = None
-    # For an image: "scale" and "units" by the axes' names, "channels", and their "colors" as "RRGGBB".
-    image: dict[str, Any] = field(default_factory=dict)
 
 
 def _merged(runs: list[tuple[int, int]]) -> list[tuple[int, int]]:
@@ -143,7 +148,12 @@ def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def in_memory(values: NDArray[Any]) -> Values:
-    return Values(values.shape, native(values.dtype), (1,) * values.ndim, lambda box: values[(*box, ...)])
+    return Values(
+        values.shape,
+        native(values.dtype),
+        (1,) * values.ndim,
+        lambda box: np.asarray(values[box], values.dtype),
+    )
 
 
 def stored(
@@ -170,14 +180,16 @@ def stored(
     own = native(dtype)
     element = np.zeros((), own) if fill is None else np.asarray(fill).astype(own)
     rows = np.asarray(table, np.int64).reshape(-1, 4)
-    pieces = Pieces(shape, own, dtype.str[0] == ">", chunks, padded, differenced, element.tobytes(), origins, rows)
+    pieces = Pieces(
+        shape, dtype, chunks, origins, rows, padded=padded, differenced=differenced, fill=element.tobytes()
+    )
     return Values(shape, own, chunks, pieces.read, pieces)
 
 
 def runs(shape: Shape, itemsize: int) -> tuple[Shape, NDArray[np.int64], NDArray[np.int64]]:
-    """Cuts an uncompressed array in C order into pieces. Gives their shape, and each one's offset and length."""
+    """Cuts an uncompressed array in C order into pieces. Gives their shape, offsets and lengths."""
     chunks = grown((1,) * len(shape), shape, CELL_BYTES // itemsize)
-    offsets = np.zeros((), np.int64)
+    offsets: NDArray[np.int64] = np.zeros((), np.int64)
     for edge, length in zip(chunks, shape, strict=True):
         offsets = offsets[..., None] * length + np.arange(0, length, edge)
     offsets = offsets.ravel() * itemsize

@@ -29,13 +29,17 @@ def describe(
     """The group or variable `member` of the files, joined along `dimension`."""
     found, reader = Description(files=list(names), is_consolidated=True), _Reader()
     if len(names) > 1 and dimension is None:
-        raise ValueError(f"{names[1]}: several NetCDF files need a dimension to be joined along, as in --concat time")
+        raise ValueError(
+            f"{names[1]}: several NetCDF files need a dimension to be joined along, as in --concat time"
+        )
     member, files = (member or "").strip("/"), []
     for name in names:
         files.append(reader.read(name, found.left_out if name == names[0] else []))
     if member and member not in files[0].groups:
         if member not in files[0].variables:
-            raise FileNotFoundError(f"{names[0]}: there is no {member!r}; it has {', '.join(files[0].variables)}")
+            raise FileNotFoundError(
+                f"{names[0]}: there is no {member!r}; it has {', '.join(files[0].variables)}"
+            )
         variables = [member]
     elif member:
         below = [path for path in files[0].variables if path.startswith(f"{member}/")]
@@ -66,17 +70,27 @@ def _array(joined: Joined, left_out: list[str]) -> Array:
 
 
 def _selected(files: list[File], wanted: list[str], dimension: str | None, left_out: list[str]) -> list[File]:
-    """The files with only the `wanted` variables and their coordinates, as xarray's `dataset[wanted]` has them."""
+    """The files with only the `wanted` variables and their coordinates, like xarray's `dataset[wanted]`."""
     for path in wanted:
         if not any(path in file.variables for file in files):
-            raise ValueError(f"{files[0].name}: there is no variable {path!r}; it has {', '.join(files[0].variables)}")
+            raise ValueError(
+                f"{files[0].name}: there is no variable {path!r}; it has {', '.join(files[0].variables)}"
+            )
     selected = []
     for file in files:
         chosen = [file.variables[path] for path in wanted if path in file.variables]
         dimensions = {name for it in chosen for name in it.dimensions} | {dimension}
-        labels = {path for path in file.coordinates() if dimensions.issuperset(file.variables[path].dimensions)}
-        kept = {p: it for p, it in file.variables.items() if p in labels or p in wanted or it.name == dimension}
-        groups = {path: dict(it) for path, it in file.groups.items() if not path or any(p.startswith(f"{path}/") for p in kept)}
+        labels = {
+            path for path in file.coordinates() if dimensions.issuperset(file.variables[path].dimensions)
+        }
+        kept = {
+            p: it for p, it in file.variables.items() if p in labels or p in wanted or it.name == dimension
+        }
+        groups = {
+            path: dict(it)
+            for path, it in file.groups.items()
+            if not path or any(p.startswith(f"{path}/") for p in kept)
+        }
         selected.append(File(file.name, groups, kept))
         # A coordinate that only the other variables named is still one.
         for path in sorted(labels - selected[-1].coordinates()):
@@ -84,11 +98,17 @@ def _selected(files: list[File], wanted: list[str], dimension: str | None, left_
             groups[group]["coordinates"] = f"{groups[group].get('coordinates', '')} {name}".strip()
     for it in selected[0].variables.values():
         for attribute in ("bounds", "grid_mapping"):
-            dropped = (p for p in it.named(attribute) if p in files[0].variables and p not in selected[0].variables)
-            left_out += [f"/{path}: the {attribute} of {it.name}, but not among the variables" for path in dropped]
+            dropped = (
+                p for p in it.named(attribute) if p in files[0].variables and p not in selected[0].variables
+            )
+            left_out += [
+                f"/{path}: the {attribute} of {it.name}, but not among the variables" for path in dropped
+            ]
     # Where each variable has files of its own, those of the others play no part.
     lacking = [file for file in selected if not any(path in file.variables for path in wanted)]
-    others = {path for file in files if file.name not in {it.name for it in lacking} for path in file.variables}
+    others = {
+        path for file in files if file.name not in {it.name for it in lacking} for path in file.variables
+    }
     apart = {file.name for file in files if set(file.variables) - others}
     return [file for file in selected if file not in lacking or file.name not in apart]
 
@@ -137,7 +157,9 @@ class _Reader:
 
         chunks = variable.chunking()
         values = Values(shape, dtype, tuple(chunks) if isinstance(chunks, list) else (1,) * len(shape), read)
-        return Variable(file, path, variable.dimensions, _attributes(variable, f"/{path}", left_out), values, {})
+        return Variable(
+            file, path, variable.dimensions, _attributes(variable, f"/{path}", left_out), values, {}
+        )
 
     def locate(self, file: File) -> None:
         """Has the engine read those of the file's variables that it can."""
@@ -167,7 +189,9 @@ class _Reader:
             try:
                 own.read(tuple(slice(start, start + 1) for start in corner))
             except ValueError as error:
-                cause = f"netCDF4 cannot decode {variable.path}, perhaps for want of a filter: {error.__cause__}"
+                cause = (
+                    f"netCDF4 cannot decode {variable.path}, perhaps for want of a filter: {error.__cause__}"
+                )
                 raise UnsupportedError(f"{variable.file}: {cause}") from error
         return own
 

@@ -1,4 +1,4 @@
-"""TIFF files, through tifffile, which knows the microscopes' dialects: one file's images, or a stack of files."""
+"""TIFF files, through tifffile, which knows the microscopes' dialects: one file, or a stack of them."""
 
 import os
 import struct
@@ -112,9 +112,11 @@ def _images(file: Any, member: str | None, locator: Locator) -> Description:
 
 
 def _stacked(every: list[Any], name: str, locator: Locator) -> Array:
-    """Series that were written one by one, or that tifffile parts because their planes are stored differently."""
+    """Series that were written one by one, or that tifffile parts since they are stored differently."""
     is_paged = every[0].kind == "generic"
-    items = sorted((page for series in every for page in series), key=lambda it: it.index) if is_paged else every
+    items = (
+        sorted((page for series in every for page in series), key=lambda it: it.index) if is_paged else every
+    )
     for number, item in enumerate(items):
         if (item.shape, item.dtype) != (items[0].shape, items[0].dtype):
             raise ValueError(
@@ -145,6 +147,7 @@ def _label(found: Description, file: Any, member: str | None) -> None:
         array = found.nodes.get(str(number), found.nodes[""])
         if isinstance(array, Array) and not array.attributes:
             array.attributes = tiff_metadata.attributes(series, found.left_out)
+            array.picture = tiff_metadata.picture(file, series, number)
         if series.levels[1:]:
             found.left_out.append(f"image {number}: its {len(series.levels) - 1} levels of lower resolution")
         if series.transform is not None:
@@ -153,12 +156,13 @@ def _label(found: Description, file: Any, member: str | None) -> None:
     for number, series in enumerate(file.series if member is None else ()):
         if number not in numbers:
             found.left_out.append(f"image {number}: {series.name or 'an aside'}, of shape {series.shape}")
-    found.image = tiff_metadata.image(file, chosen[0][1], chosen[0][0])
 
 
 def _only(found: Description, name: str) -> Array:
     if not isinstance(array := found.nodes[""], Array):
-        raise ValueError(f"{name}: it holds {len(found.nodes) - 1} images: name one to stack, as in '*.tif:/0'")
+        raise ValueError(
+            f"{name}: it holds {len(found.nodes) - 1} images: name one to stack, as in '*.tif:/0'"
+        )
     return array
 
 
@@ -168,4 +172,6 @@ def _joined(array: Array) -> Values:
         return array.parts[0]
     parts = array.parts
     chunks = (1, *parts[0].chunks)
-    return Values(array.shape, array.dtype, chunks, lambda box: np.stack([p.read(box[1:]) for p in parts[box[0]]]))
+    return Values(
+        array.shape, array.dtype, chunks, lambda box: np.stack([p.read(box[1:]) for p in parts[box[0]]])
+    )

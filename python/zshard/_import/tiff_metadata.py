@@ -8,7 +8,28 @@ from xml.etree import ElementTree
 from zshard._import.attributes import plain, portable
 
 # They say how the pixels are stored, which is of no use in a copy.
-_LAYOUT_TAGS = {254, 255, 256, 257, 258, 259, 266, 273, 277, 278, 279, 284, 317, 322, 323, 324, 325, 330, 339, 347}
+_LAYOUT_TAGS = {
+    254,
+    255,
+    256,
+    257,
+    258,
+    259,
+    266,
+    273,
+    277,
+    278,
+    279,
+    284,
+    317,
+    322,
+    323,
+    324,
+    325,
+    330,
+    339,
+    347,
+}
 _LAYOUT_TAGS |= {32997, 32998, 50838}
 
 # The names of OME-Zarr, by those of OME-XML and by what people type into ImageJ.
@@ -47,8 +68,8 @@ def attributes(series: Any, left_out: list[str]) -> dict[str, Any]:
     return {"tiff": portable(tags.items(), "the tag ", left_out)}
 
 
-def image(file: Any, series: Any, number: int) -> dict[str, Any]:
-    """As `Description.image`, for the series that has this `number` in `file`."""
+def picture(file: Any, series: Any, number: int) -> dict[str, Any]:
+    """As `Array.picture`, for the series that has this `number` in `file`."""
     if series.kind == "ome":
         spacing, channels = _from_ome(file.ome_metadata, number)
     elif series.kind == "imagej":
@@ -60,7 +81,12 @@ def image(file: Any, series: Any, number: int) -> dict[str, Any]:
         spacing, channels = {axis: (size * 1e4, "um") for axis, size in sizes.items()}, {}
     scale = {axis: size for axis, (text, _) in spacing.items() if (size := _size(text))}
     units = {axis: unit for axis in scale if (unit := _unit(spacing[axis][1]))}
-    return {"scale": scale, "units": units, **channels}
+    return {
+        "scale": scale,
+        "units": units,
+        **channels,
+        "xml": file.ome_metadata if series.kind == "ome" else None,
+    }
 
 
 Spacing = dict[str, tuple[Any, Any]]
@@ -70,7 +96,9 @@ def _from_ome(xml: str, number: int) -> tuple[Spacing, dict[str, Any]]:
     images = ElementTree.fromstring(xml).findall("{*}Image/{*}Pixels")
     pixels = ([pixels for pixels in images if pixels.find("{*}TiffData") is not None] or images)[number]
     keys = {"x": "PhysicalSizeX", "y": "PhysicalSizeY", "z": "PhysicalSizeZ", "t": "TimeIncrement"}
-    spacing = {a: (pixels.get(key), pixels.get(f"{key}Unit", "s" if a == "t" else "um")) for a, key in keys.items()}
+    spacing = {
+        a: (pixels.get(key), pixels.get(f"{key}Unit", "s" if a == "t" else "um")) for a, key in keys.items()
+    }
     channels = pixels.findall("{*}Channel")
     # A colour is red, green, blue and alpha as one signed number.
     colors = [re.fullmatch(r"-?\d+", channel.get("Color", "")) for channel in channels]
@@ -82,7 +110,9 @@ def _from_ome(xml: str, number: int) -> tuple[Spacing, dict[str, Any]]:
 
 def _from_imagej(metadata: dict[str, Any], series: Any) -> tuple[Spacing, dict[str, Any]]:
     unit = metadata.get("unit")
-    spacing: Spacing = {a: (size, metadata.get(f"{a}unit", unit)) for a, size in _pixel(series.keyframe).items()}
+    spacing: Spacing = {
+        a: (size, metadata.get(f"{a}unit", unit)) for a, size in _pixel(series.keyframe).items()
+    }
     # ImageJ leaves out a spacing of 1.
     spacing["z"] = metadata.get("spacing", 1 if unit else None), metadata.get("zunit", unit)
     spacing["t"] = metadata.get("finterval"), metadata.get("tunit", "s")

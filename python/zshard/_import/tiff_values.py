@@ -32,7 +32,7 @@ logging.getLogger("tifffile").addFilter(_COMPLAINTS)
 
 
 class Locator:
-    """Describes series. Files that are encoded alike share a decoder, which keeps only the first one's tags alive."""
+    """Describes series. Files that are encoded alike share a decoder, so that one's tags stay in memory."""
 
     def __init__(self, tifffile: Any) -> None:
         self._tifffile = tifffile
@@ -50,10 +50,14 @@ class Locator:
         present = [page for page in pages if page is not None]
         key, due = present[0].keyframe, math.prod(shape) // max(1, present[0].keyframe.size)
         if len(present) != due:
-            cause = f"it has {len(present)} of its {due} planes: it is cut short, or a file of its set is missing"
+            cause = (
+                f"it has {len(present)} of its {due} planes: it is cut short, or a file of its set is missing"
+            )
             raise CorruptError(f"{file}: {cause}")
         if key.dtype is None:
-            raise UnsupportedError(f"{file}: tifffile cannot read samples of {key.bitspersample} bits in this format")
+            raise UnsupportedError(
+                f"{file}: tifffile cannot read samples of {key.bitspersample} bits in this format"
+            )
         for page in pages:
             if (page.keyframe.hash, page.parent.byteorder) != (key.hash, key.parent.byteorder):
                 cause = f"its planes have another shape, type or compression than those of {file}"
@@ -66,13 +70,19 @@ class Locator:
             table = table_of(np.array([page.dataoffsets[:1] for page in pages]) + offsets, sizes, origins)
             return stored(shape, dtype, _spread(piece, key, shape, file)[0], [(f, []) for f in files], table)
 
-        rows = (key.tiledepth, key.tilelength, key.tilewidth) if key.is_tiled else (1, key.rowsperstrip, key.imagewidth)
+        rows = (
+            (key.tiledepth, key.tilelength, key.tilewidth)
+            if key.is_tiled
+            else (1, key.rowsperstrip, key.imagewidth)
+        )
         piece = (1, *rows, key.shaped[-1])
         count = math.prod(-(-length // edge) for length, edge in zip(key.shaped, piece, strict=True))
         if any(min(len(page.dataoffsets), len(page.databytecounts)) < count for page in pages):
             raise CorruptError(f"{file}: a plane has fewer than its {count} strips or tiles")
         offsets = np.array([page.dataoffsets[:count] for page in pages], np.int64)
-        table = table_of(offsets, np.array([page.databytecounts[:count] for page in pages], np.int64), origins)
+        table = table_of(
+            offsets, np.array([page.databytecounts[:count] for page in pages], np.int64), origins
+        )
         table = table[(table[:, 2:] != 0).all(axis=1)]
         chunks, across = _spread(piece, key, shape, file)
         if not _is_plain(key):
@@ -91,7 +101,7 @@ class Locator:
         )
 
     def _decoder(self, pages: list[Any], count: int) -> Coding:
-        """tifffile's own, for a compression or a layout of bits that the engine lacks. It releases the GIL."""
+        """tifffile's own, for a compression or layout of bits that the engine lacks. It releases the GIL."""
         key = pages[0].keyframe
         try:
             self._tifffile.TIFF.DECOMPRESSORS[key.compression]
@@ -112,7 +122,9 @@ class Locator:
                 raise CorruptError(str(error)) from error
             if _COMPLAINTS.last is not None:
                 raise CorruptError(_COMPLAINTS.last)
-            inside = tuple(slice(length - start) for length, start in zip(shaped[1:], corner[1:], strict=True))
+            inside = tuple(
+                slice(length - start) for length, start in zip(shaped[1:], corner[1:], strict=True)
+            )
             return values[inside].reshape(shape)  # type: ignore[no-any-return]
 
         return decoded
@@ -135,14 +147,16 @@ def _is_plain(key: Any) -> bool:
 def _spread(piece: Shape, key: Any, shape: Shape, file: str) -> tuple[Shape, int | None]:
     """A piece's shape in the axes of its series, and which of those runs along a row.
 
-    A page has five axes: planes of samples, depth, length, width and interleaved samples. The series ends with those
-    that are longer than 1.
+    A page has five axes: planes of samples, depth, length, width and interleaved samples. The series ends
+    with those that are longer than 1.
     """
     chunks, across = [1] * len(shape), None
     axes = [axis for axis, length in enumerate(shape) if length != 1]
     for own in reversed([own for own, length in enumerate(key.shaped) if length != 1]):
         if not axes or shape[axes[-1]] != key.shaped[own]:
-            raise UnsupportedError(f"{file}: planes of shape {key.shape} do not tile an array of shape {shape}")
+            raise UnsupportedError(
+                f"{file}: planes of shape {key.shape} do not tile an array of shape {shape}"
+            )
         axis = axes.pop()
         chunks[axis], across = piece[own], axis if own == 3 else across
     return tuple(chunks), across

@@ -1,18 +1,23 @@
 //! `zshard diff`: wording each difference.
 
-use std::path::Path;
+use std::path::PathBuf;
+use std::slice;
 
-use zshard::Json;
-use zshard::inspect::{Difference, Mismatch};
+use zshard::image::ome;
+use zshard::inspect::{Difference, Inspector, Mismatch};
+use zshard::{Json, Location};
 
 use super::{Outcome, Report};
-use crate::args::Common;
+use crate::args::{Common, Reading};
+use crate::failure::Failure;
+use crate::import::Importer;
 use crate::progress::Progress;
 use crate::text;
 
-pub(super) fn run(common: &Common, a: &Path, b: &Path) -> Outcome {
+pub(super) fn run(common: &Common, paths: [&PathBuf; 2], reading: &Reading, importer: Importer) -> Outcome {
     let progress = Progress::counting("comparing");
-    let differences = common.inspect(a)?.monitored(progress.monitor()).diff(&common.inspect(b)?)?;
+    let [a, b] = sides(common, paths, reading, importer)?;
+    let differences = a.monitored(progress.monitor()).diff(&b)?;
     let (mut lines, mut entries) = (Vec::new(), Vec::new());
     for difference in &differences {
         entries.push(match difference {
@@ -27,6 +32,36 @@ pub(super) fn run(common: &Common, a: &Path, b: &Path) -> Outcome {
         lines,
         json: Json::object([("equal", is_good.into()), ("differences", Json::array(entries))]),
         is_good,
+    })
+}
+
+/// An array in another format is compared with the finest level of an image, which is what it converts to.
+fn sides(
+    common: &Common,
+    [a, b]: [&PathBuf; 2],
+    reading: &Reading,
+    importer: Importer,
+) -> Result<[Inspector; 2], Failure> {
+    let import = |path, other: &PathBuf| -> Result<_, Failure> {
+        let imported = importer(&reading.request(common, slice::from_ref(path), other))?;
+        Ok(imported.map(|imported| Inspector::of(imported.source)).transpose()?)
+    };
+    let beside = |foreign: &Inspector, path: &PathBuf| {
+        let stored = common.inspect(path)?;
+        let is_image = stored.nodes()?.first().is_some_and(|(_, root)| ome::is_image(root.attributes()));
+        if is_image && foreign.nodes()?.len() == 1 {
+            return Inspector::open(Location::from(path).join("0"), &common.options(path));
+        }
+        Ok(stored)
+    };
+    Ok(match (import(a, b)?, import(b, a)?) {
+        (Some(a), Some(b)) => [a, b],
+        (Some(a), None) => beside(&a, b).map(|b| [a, b])?,
+        (None, Some(b)) => [beside(&b, a)?, b],
+        (None, None) => {
+            reading.require_none()?;
+            [common.inspect(a)?, common.inspect(b)?]
+        }
     })
 }
 

@@ -12,6 +12,7 @@ use zshard::Json;
 
 use crate::args::{Args, Command};
 use crate::failure::Failure;
+use crate::import::Importer;
 
 pub(crate) struct Report {
     /// Not yet escaped.
@@ -23,14 +24,14 @@ pub(crate) struct Report {
 
 type Outcome = Result<Report, Failure>;
 
-pub(crate) fn run(Args { command, common }: &Args) -> Outcome {
+pub(crate) fn run(Args { command, common }: &Args, importer: Importer) -> Outcome {
     match command {
         Command::Info { path, storage: false } => info::run(common, path, info::Depth::Metadata),
         Command::Info { path, storage: true } => info::run(common, path, info::Depth::Storage),
         Command::Shard { path, key } => shard::run(common, path, key),
         Command::Verify { path } => verify::run(common, path),
-        Command::Convert(args) => convert::run(common, args),
-        Command::Diff { a, b } => diff::run(common, a, b),
+        Command::Convert(args) => convert::run(common, args, importer),
+        Command::Diff { a, b, reading } => diff::run(common, [a, b], reading, importer),
         Command::Compact { path } => compact::run(common, path),
         Command::View(args) => view::run(common, args),
     }

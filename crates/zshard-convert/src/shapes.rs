@@ -1,0 +1,127 @@
+//! The chunks and shards that the settings give one array.
+
+use zarr_codecs::DataType;
+use zshard_engine::ArrayBuilder;
+use zshard_engine::layout::Layout;
+use zshard_source::grid;
+
+use super::options::{ConvertOptions, Shards};
+
+pub(super) struct Shapes<'a> {
+    pub(super) source: &'a Layout,
+    pub(super) options: &'a ConvertOptions,
+}
+
+impl Shapes<'_> {
+    /// Sets the format, chunks and shards. `own` is the source's chunk shape if it is worth keeping,
+    /// with `Some(None)` for chunks that vary.
+    pub(super) fn apply(&self, builder: ArrayBuilder, own: Option<Option<Vec<u64>>>) -> ArrayBuilder {
+        let Self { source, options } = *self;
+        let format = options.format.unwrap_or_default();
+        let varies = own == Some(None);
+        let asked = self.chunks(own.as_ref());
+        let own = own.flatten();
+        let unchanged = asked.is_none() || asked == own;
+        let chunks = asked.clone().or(own);
+        let builder = builder.format(format);
+        let with_chunks =
+            |builder: ArrayBuilder| chunks.iter().fold(builder, |builder, chunks| builder.chunks(chunks));
+        let has_shards = source.metadata.is_sharded();
+        let named = self.named_shards(chunks.as_deref());
+        match named.as_ref().unwrap_or(&options.shards) {
+            _ if !format.has_sharding() => with_chunks(builder.unsharded()),
+            Shards::None if varies && unchanged => builder.grid(source.metadata.grid().to_vec()),
+            Shards::None => with_chunks(builder.unsharded()),
+            Shards::Bytes(bytes) => with_chunks(builder.shard_bytes(*bytes)),
+            Shards::Shape(shards) if shards.len() == source.shape().len() => {
+                let shards = self.resolve(shards, chunks.as_deref());
+                let divide = |chunks: &Vec<u64>| shards.iter().zip(chunks).all(|(s, &c)| s.is_multiple_of(c));
+                let builder = builder.shards(&shards);
+                if asked.is_some() || chunks.as_ref().is_some_and(divide) {
+                    with_chunks(builder)
+                } else {
+                    builder
+                }
+            }
+            _ if has_shards && unchanged => with_chunks(builder.grid(source.metadata.grid().to_vec())),
+            _ => with_chunks(builder),
+        }
+    }
+
+    /// The chunk shape that the settings give this array, if they give one.
+    fn chunks(&self, own: Option<&Option<Vec<u64>>>) -> Option<Vec<u64>> {
+        let Self { source, options } = *self;
+        let listed = options.chunks.clone().filter(|chunks| chunks.len() == source.shape().len());
+        let Some(named) = self.by_axis(&options.named_chunks) else {
+            return listed.map(|chunks| self.resolve(&chunks, None));
+        };
+        let others = listed.unwrap_or_else(|| match own {
+            Some(own) => own.clone().unwrap_or_else(|| grid::largest_chunk(source)),
+            None => self.chunk_around(&named),
+        });
+        Some(self.resolve(&overlaid(&named, &others), None))
+    }
+
+    /// The shards, if the settings name one of this array's dimensions.
+    fn named_shards(&self, chunks: Option<&[u64]>) -> Option<Shards> {
+        let Shards::Named(lengths) = &self.options.shards else { return None };
+        let (named, shape) = (self.by_axis(lengths)?, self.source.shape());
+        let usual =
+            self.automatic(shape, |builder| chunks.into_iter().fold(builder, ArrayBuilder::chunks))?;
+        let (chunk, shard) = (grid::largest_chunk(&usual), grid::largest_shard(&usual.metadata));
+        // The named axes get one chunk each, and the others a shard that is smaller to match.
+        let one: Vec<_> = named.iter().zip(&chunk).map(|(length, &edge)| length.map(|_| edge)).collect();
+        let asked = self.resolve(&overlaid(&named, &chunk), Some(&chunk));
+        let times = grid::product(asked.iter().copied()).div_ceil(grid::product(chunk.iter().copied()));
+        let bytes =
+            (grid::product(shard) / times.max(1)).saturating_mul(self.source.fill.len() as u64).max(1);
+        let rest =
+            self.automatic(&overlaid(&one, shape), |builder| builder.chunks(&chunk).shard_bytes(bytes))?;
+        Some(Shards::Shape(overlaid(&named, &grid::largest_shard(&rest.metadata))))
+    }
+
+    /// Lengths for the axes that are not `named`, which bring a chunk to the usual size.
+    fn chunk_around(&self, named: &[Option<u64>]) -> Vec<u64> {
+        let (shape, ones) = (self.source.shape(), vec![1; named.len()]);
+        let rest = self.automatic(shape, |builder| builder).and_then(|usual| {
+            let taken = grid::product(self.resolve(&overlaid(named, &ones), None)).max(1);
+            let flat: Vec<_> = named.iter().map(|length| length.map(|_| 1)).collect();
+            let bytes = (usual.chunk_bytes as u64 / taken).max(1);
+            self.automatic(&overlaid(&flat, shape), |builder| builder.chunk_bytes(bytes))
+        });
+        rest.map_or(ones, |rest| grid::largest_chunk(&rest))
+    }
+
+    /// What the engine chooses for an array of this shape. Whatever is wrong comes up again with the real one.
+    fn automatic(&self, shape: &[u64], set: impl FnOnce(ArrayBuilder) -> ArrayBuilder) -> Option<Layout> {
+        let data_type = self.source.metadata.data_type();
+        // Not every type has a name in Zarr v3.
+        let like = if data_type.is_variable() { data_type.clone() } else { DataType::Raw(data_type.size()) };
+        Layout::new(set(ArrayBuilder::new(shape, like)).metadata().ok()?, "the target").ok()
+    }
+
+    /// The length that each axis has by its name, if any has one.
+    fn by_axis(&self, lengths: &[(String, u64)]) -> Option<Vec<Option<u64>>> {
+        let length = |name: Option<String>| {
+            lengths.iter().find(|(known, _)| Some(known) == name.as_ref()).map(|&(_, length)| length)
+        };
+        let named: Vec<_> = self.source.metadata.dimension_names()?.into_iter().map(length).collect();
+        named.iter().any(Option::is_some).then_some(named)
+    }
+
+    /// Spells out whole axes, rounded up to whole `units`.
+    fn resolve(&self, shape: &[u64], units: Option<&[u64]>) -> Vec<u64> {
+        let length = |(axis, &edge): (usize, &u64)| match edge {
+            ConvertOptions::WHOLE_AXIS => {
+                let unit = units.map_or(1, |units| units[axis].clamp(1, i64::MAX as u64));
+                self.source.shape()[axis].max(1).next_multiple_of(unit)
+            }
+            edge => edge,
+        };
+        shape.iter().enumerate().map(length).collect()
+    }
+}
+
+fn overlaid(named: &[Option<u64>], others: &[u64]) -> Vec<u64> {
+    named.iter().zip(others).map(|(named, &other)| named.unwrap_or(other)).collect()
+}

@@ -1,0 +1,252 @@
+//! Values that lie in files as a grid of encoded pieces: TIFF's strips and tiles, HDF5's chunks, NetCDF 3's records.
+
+use std::fs::{File, Metadata};
+use std::ops::Range;
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use ndslice::{Cuts, View};
+use zarr_codecs::{Pipeline, Scratch};
+use zarr_store::{Error, Result, platform};
+use zshard_engine::layout::PerAxis;
+use zshard_engine::schedule::{Buffers, Workspace};
+
+use super::differences::accumulate;
+use super::frame::{Frame, room};
+use super::values::Values;
+use crate::grid::{self, Region};
+
+/// Decodes what the engine's codecs cannot.
+pub trait Decode: Send + Sync {
+    /// Fills `frame` from the `stored` bytes of the piece with this `number`.
+    fn decode(&self, stored: &[u8], number: u64, frame: Frame<'_>) -> Result<()>;
+}
+
+pub enum Coding {
+    Codecs(Pipeline),
+    Other(Box<dyn Decode>),
+}
+
+/// A file, and how some pieces are encoded there.
+pub struct Origin {
+    path: PathBuf,
+    name: String,
+    coding: Coding,
+    /// The file's length and time when it was described.
+    state: (u64, Option<SystemTime>),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Piece {
+    /// Its place in the grid, in C order.
+    pub number: u64,
+    pub origin: usize,
+    pub offset: u64,
+    pub length: u64,
+}
+
+/// The shape that pieces at the array's edge are stored with.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Edges {
+    Padded,
+    Clipped,
+}
+
+pub struct Tiling {
+    pub shape: Vec<u64>,
+    pub piece: Vec<u64>,
+    pub edges: Edges,
+    /// The axis along which each integer is stored as its difference from the one before.
+    pub differenced: Option<usize>,
+    /// The element that pieces hold if they are not stored.
+    pub fill: Vec<u8>,
+}
+
+pub struct Pieces {
+    tiling: Tiling,
+    cuts: Vec<Cuts>,
+    /// The coordinates of all pieces.
+    grid: Region,
+    origins: Vec<Origin>,
+    /// Sorted by number.
+    table: Vec<Piece>,
+}
+
+impl Origin {
+    pub fn new(path: PathBuf, coding: Coding) -> Result<Self> {
+        let name = path.display().to_string();
+        let state = state(&path.metadata().map_err(|error| Error::io(&name, error))?);
+        // The working directory may change before the file is read.
+        let path = std::path::absolute(path).map_err(|error| Error::io(&name, error))?;
+        Ok(Self { path, name, coding, state })
+    }
+
+    /// The offsets are those of one version of the file.
+    fn open(&self) -> Result<File> {
+        let file = File::open(&self.path).map_err(|error| Error::io(&self.name, error))?;
+        if state(&file.metadata().map_err(|error| Error::io(&self.name, error))?) != self.state {
+            return Err(Error::io(&self.name, std::io::Error::other("it changed while it was being read")));
+        }
+        Ok(file)
+    }
+
+    fn damage(&self, piece: &Piece, cause: impl std::fmt::Display) -> Error {
+        let Piece { offset, length, .. } = piece;
+        Error::corrupt(&self.name, format!("the {length} bytes at offset {offset} are damaged: {cause}"))
+    }
+}
+
+fn state(metadata: &Metadata) -> (u64, Option<SystemTime>) {
+    (metadata.len(), metadata.modified().ok())
+}
+
+impl Pieces {
+    /// It fails if a piece lies past the end of its file.
+    pub fn new(tiling: Tiling, origins: Vec<Origin>, mut table: Vec<Piece>) -> Result<Self> {
+        let Tiling { shape, piece, differenced, fill, .. } = &tiling;
+        let invalid = || Error::Invalid(format!("the pieces of {piece:?} do not suit an array of {shape:?}"));
+        let can_sum = |axis| axis < shape.len() && matches!(fill.len(), 1 | 2 | 4 | 8);
+        if piece.len() != shape.len() || !differenced.is_none_or(can_sum) {
+            return Err(invalid());
+        }
+        let cuts: Result<Vec<_>, _> = piece.iter().map(|&edge| Cuts::regular(edge)).collect();
+        let cuts = cuts.map_err(|_| invalid())?;
+        let grid = grid::cells(&cuts, &grid::whole(shape));
+        table.sort_by_key(|piece| piece.number);
+        for (index, piece) in table.iter().enumerate() {
+            let is_repeated = index > 0 && table[index - 1].number == piece.number;
+            let is_sound =
+                !is_repeated && piece.number < grid::volume(&grid) && grid::volume(&grid) < u64::MAX;
+            let origin = origins.get(piece.origin).filter(|_| is_sound).ok_or_else(invalid)?;
+            let (end, size) = (piece.offset.saturating_add(piece.length), origin.state.0);
+            if end > size {
+                let cause = format!("it is cut short: it has {size} bytes, but values lie up to byte {end}");
+                return Err(Error::corrupt(&origin.name, cause));
+            }
+        }
+        Ok(Self { tiling, cuts, grid, origins, table })
+    }
+
+    fn find(&self, coords: &[u64]) -> Option<&Piece> {
+        let number = coords
+            .iter()
+            .zip(&self.grid)
+            .fold(0u64, |number, (coord, side)| number.saturating_mul(side.end).saturating_add(*coord));
+        self.table.binary_search_by_key(&number, |piece| piece.number).ok().map(|index| &self.table[index])
+    }
+
+    /// Fills `frame`, which has the shape that the piece is stored with.
+    fn decode(
+        &self,
+        piece: &Piece,
+        file: &File,
+        (fetched, scratch): (&mut Vec<u8>, &mut Scratch),
+        frame: Frame<'_>,
+    ) -> Result<()> {
+        let (origin, Frame { bytes, shape, size }) = (&self.origins[piece.origin], frame);
+        let fetch = |buffer: &mut [u8]| {
+            platform::read_exact_at(file, buffer, piece.offset)
+                .map_err(|error| Error::io(&origin.name, error))
+        };
+        match &origin.coding {
+            Coding::Codecs(codecs) if codecs.is_identity() && piece.length >= bytes.len() as u64 => {
+                fetch(bytes)?
+            }
+            coding => {
+                let stored = room(&origin.name, fetched, piece.length)?;
+                fetch(stored)?;
+                match coding {
+                    Coding::Codecs(codecs) => codecs
+                        .decode(shape, stored, bytes, scratch, None)
+                        .map_err(|error| origin.damage(piece, error))?,
+                    Coding::Other(other) => {
+                        match other.decode(stored, piece.number, Frame { bytes, shape, size }) {
+                            Err(Error::Corrupt { cause, .. }) => return Err(origin.damage(piece, cause)),
+                            result => result?,
+                        }
+                    }
+                }
+            }
+        }
+        self.tiling.differenced.into_iter().for_each(|axis| accumulate(bytes, size, shape, axis));
+        Ok(())
+    }
+
+    /// Puts the part of `piece` that lies in `region` into `frame`. `own` is the piece's box in the array.
+    fn place(
+        &self,
+        (piece, file): (&Piece, &File),
+        (own, region): (&[Range<u64>], &[Range<u64>]),
+        buffers: &mut Buffers,
+        frame: &mut Frame<'_>,
+    ) -> Result<()> {
+        let (Buffers { fetched, decoded, scratch, .. }, size) = (buffers, frame.size);
+        let (corner, lengths) = overlap(own, region);
+        let skipped = overlap(region, own).0;
+        let clipped: PerAxis<_> = own.iter().map(|side| (side.end - side.start) as usize).collect();
+        let full: PerAxis<_> = self.tiling.piece.iter().map(|&edge| edge as usize).collect();
+        let mut attempt = |shape: &[usize]| {
+            if skipped.iter().all(|&skipped| skipped == 0)
+                && let Some(bytes) = frame.run(&corner, shape)
+            {
+                return self.decode(piece, file, (fetched, scratch), Frame { bytes, shape, size });
+            }
+            let len = grid::product(shape.iter().chain([&size]).map(|&length| length as u64));
+            let bytes = room(&self.origins[piece.origin].name, decoded, len)?;
+            self.decode(piece, file, (fetched, scratch), Frame { bytes, shape, size })?;
+            frame.put(&corner, &Frame { bytes, shape, size }.view(&skipped, &lengths)?)
+        };
+        if self.tiling.edges == Edges::Padded {
+            return attempt(&full);
+        }
+        // Some writers of TIFF pad the last strip too.
+        attempt(&clipped).or_else(|error| match error {
+            Error::Corrupt { .. } if full != clipped => attempt(&full).map_err(|_| error),
+            error => Err(error),
+        })
+    }
+}
+
+/// Where the part of `a` that lies in `b` begins in `b`, and its lengths.
+fn overlap(a: &[Range<u64>], b: &[Range<u64>]) -> (PerAxis<usize>, PerAxis<usize>) {
+    let side = |(a, b): (&Range<u64>, &Range<u64>)| {
+        let start = a.start.max(b.start);
+        ((start - b.start) as usize, (a.end.min(b.end) - start) as usize)
+    };
+    a.iter().zip(b).map(side).unzip()
+}
+
+impl Values for Pieces {
+    fn shape(&self) -> &[u64] {
+        &self.tiling.shape
+    }
+
+    fn read(&self, region: &[Range<u64>], mut frame: Frame<'_>) -> Result<()> {
+        let (whole, mut workspace) = (grid::whole(self.shape()), Workspace::take());
+        let mut open: Option<(usize, File)> = None;
+        for coords in grid::points(grid::cells(&self.cuts, region)) {
+            let own = grid::cell_region(&self.cuts, &coords, &whole);
+            let Some(piece) = self.find(&coords) else {
+                let (corner, lengths) = overlap(&own, region);
+                let fill = View::strided(&self.tiling.fill, frame.size, 0, &lengths, &vec![0; lengths.len()]);
+                frame.put(&corner, &fill.map_err(|error| Error::Invalid(error.to_string()))?)?;
+                continue;
+            };
+            let file = match open.take() {
+                Some((origin, file)) if origin == piece.origin => file,
+                _ => self.origins[piece.origin].open()?,
+            };
+            self.place((piece, &file), (&own, region), &mut workspace, &mut frame)?;
+            open = Some((piece.origin, file));
+        }
+        Ok(())
+    }
+
+    fn occupied(&self, fill: &[u8]) -> Option<Vec<Region>> {
+        let whole = grid::whole(self.shape());
+        let own =
+            |piece: &Piece| grid::cell_region(&self.cuts, &grid::point(&self.grid, piece.number), &whole);
+        let is_sparse = (self.table.len() as u64) < grid::volume(&self.grid) / 2;
+        (is_sparse && fill == self.tiling.fill).then(|| self.table.iter().map(own).collect())
+    }
+}
