@@ -3,15 +3,14 @@
 use anyhow::Result;
 
 use crate::python::Venv;
-use crate::shell::{Run, cargo};
-
-/// The benchmarks in `bench/peers/` that go by their own names.
-const SCRIPTS: &[&str] = &["cold", "faults", "inflight", "partial", "real", "remote"];
+use crate::shell::{Run, cargo, root};
 
 pub(crate) fn run(args: &[&str]) -> Result<()> {
     match args {
         ["--peers", args @ ..] => script("compare.py", args),
-        [name, args @ ..] if SCRIPTS.contains(name) => script(&format!("{name}.py"), args),
+        [name, args @ ..] if root().join(format!("bench/peers/{name}.py")).exists() => {
+            script(&format!("{name}.py"), args)
+        }
         ["scaling", args @ ..] => program(&["--", "scaling"], args),
         args => program(&["--features", "zarrs", "--", "table"], args),
     }

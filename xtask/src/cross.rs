@@ -56,7 +56,7 @@ fn cargo_test(triple: &str) -> Command {
 
 fn aarch64(share: Share, filters: &[&str]) -> Result<()> {
     let mut test = cargo_test(AARCH64);
-    let emulator = "qemu-aarch64 -L /usr/aarch64-linux-gnu";
+    let emulator = "/usr/bin/qemu-aarch64 -L /usr/aarch64-linux-gnu";
     configure(&mut test, AARCH64, "LINKER", "aarch64-linux-gnu-gcc");
     configure(&mut test, AARCH64, "RUNNER", emulator);
     // For the tests that start a program of ours.

@@ -8,6 +8,8 @@ use anyhow::{Context, Result, ensure};
 
 use crate::shell::{Run, command, target};
 
+const BIN: &str = if cfg!(windows) { "Scripts" } else { "bin" };
+
 pub(crate) struct Venv {
     folder: PathBuf,
 }
@@ -40,7 +42,10 @@ impl Venv {
         ensure!(minor >= oldest_minor, advice());
         let folder = target().join(format!("venv/{purpose}-3.{minor}"));
         // pip comes last, so an environment that was cut short is made again.
-        if !(folder.join("bin/python").exists() && folder.join("bin/pip").exists()) {
+        if !(["python", "pip"]
+            .iter()
+            .all(|name| folder.join(BIN).join(name).with_extension(env::consts::EXE_EXTENSION).exists()))
+        {
             interpreter().args(["-m", "venv", "--clear"]).arg(&folder).run()?;
         }
         Ok(Self { folder })
@@ -52,7 +57,7 @@ impl Venv {
 
     /// One of the environment's programs, with all of them first on the path as after `activate`.
     pub(crate) fn program(&self, name: &str) -> Result<Command> {
-        let (bin, path) = (self.folder.join("bin"), env::var_os("PATH").unwrap_or_default());
+        let (bin, path) = (self.folder.join(BIN), env::var_os("PATH").unwrap_or_default());
         let mut program = command(bin.join(name));
         program.env("PATH", env::join_paths([bin].into_iter().chain(env::split_paths(&path)))?);
         program.env("VIRTUAL_ENV", &self.folder);

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::NarrowType;
+use crate::real::{Float, Real};
 
 /// The type of an array's elements. In memory they are always in native byte order.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -279,4 +280,20 @@ pub enum Endian {
 impl Endian {
     /// This machine's byte order.
     pub const NATIVE: Self = if cfg!(target_endian = "big") { Self::Big } else { Self::Little };
+}
+
+impl Real {
+    pub(crate) fn of(data_type: &DataType) -> Option<Self> {
+        use DataType::*;
+        Some(match data_type {
+            Int8 | Int16 | Int32 | Int64 => Self::Signed(8 * data_type.size() as u32),
+            UInt8 | UInt16 | UInt32 | UInt64 => Self::Unsigned(8 * data_type.size() as u32),
+            Float16 => Self::Float(Float::ieee(5, 10)),
+            BFloat16 => Self::Float(Float::ieee(8, 7)),
+            Float32 => Self::Float(Float::SINGLE),
+            Float64 => Self::Float(Float::DOUBLE),
+            Narrow(narrow) => narrow.real(),
+            _ => return None,
+        })
+    }
 }

@@ -2,8 +2,6 @@
 //!
 //! An `f64` holds any float and an `i128` any integer, so a value is rounded only once, into its target.
 
-use crate::{DataType, Endian};
-
 /// Which neighbour stands for a value that a type cannot hold.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
 #[non_exhaustive]
@@ -71,20 +69,6 @@ pub(crate) enum Real {
 }
 
 impl Real {
-    pub(crate) fn of(data_type: &DataType) -> Option<Self> {
-        use DataType::*;
-        Some(match data_type {
-            Int8 | Int16 | Int32 | Int64 => Self::Signed(8 * data_type.size() as u32),
-            UInt8 | UInt16 | UInt32 | UInt64 => Self::Unsigned(8 * data_type.size() as u32),
-            Float16 => Self::Float(Float::ieee(5, 10)),
-            BFloat16 => Self::Float(Float::ieee(8, 7)),
-            Float32 => Self::Float(Float::SINGLE),
-            Float64 => Self::Float(Float::DOUBLE),
-            Narrow(narrow) => narrow.real(),
-            _ => return None,
-        })
-    }
-
     #[inline]
     pub(crate) fn bits(self) -> u32 {
         match self {
@@ -157,10 +141,10 @@ pub(crate) struct Float {
 }
 
 impl Float {
-    const SINGLE: Self = Self::ieee(8, 23);
-    const DOUBLE: Self = Self::ieee(11, 52);
+    pub(crate) const SINGLE: Self = Self::ieee(8, 23);
+    pub(crate) const DOUBLE: Self = Self::ieee(11, 52);
 
-    const fn ieee(exponent: u32, mantissa: u32) -> Self {
+    pub(crate) const fn ieee(exponent: u32, mantissa: u32) -> Self {
         Self { exponent, mantissa, bias: (1 << (exponent - 1)) - 1, specials: Specials::Ieee }
     }
 
@@ -296,13 +280,5 @@ pub(crate) fn store(bits: u64, word: &mut [u8]) {
         2 => word.copy_from_slice(&(bits as u16).to_ne_bytes()),
         4 => word.copy_from_slice(&(bits as u32).to_ne_bytes()),
         _ => word.copy_from_slice(&bits.to_ne_bytes()),
-    }
-}
-
-/// Changes a word between native order and `order`.
-#[inline]
-pub(crate) fn reorder(word: &mut [u8], order: Endian) {
-    if order != Endian::NATIVE {
-        word.reverse();
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::buffer::append_zeros;
-use crate::real::{OutOfRange, Real, Rounding, Value, load, reorder, store};
+use crate::real::{OutOfRange, Real, Rounding, Value, load, store};
 use crate::steps::{Context, Size, Step, corrupt, invalid};
 use crate::{DataType, Endian, Error, Heap, Result, StoredType};
 
@@ -114,5 +114,13 @@ impl Step for Categorize {
             store(*handles.entry(std::ptr::from_ref(label)).or_insert_with(|| heap.insert(label)), element);
         }
         Ok(Some(len))
+    }
+}
+
+/// Changes a word between native order and `order`.
+#[inline]
+fn reorder(word: &mut [u8], order: Endian) {
+    if order != Endian::NATIVE {
+        word.reverse();
     }
 }

@@ -6,7 +6,7 @@ use std::thread;
 use shard_index::IndexFormat;
 use zarr_store::{Backoff, Error, FileStore, IndexCache, MemoryStore, Shard, Store, Traits, Watched};
 
-use crate::support::{GRID, chunk, get, holds_in_child, pattern, read_chunk, shard_bytes};
+use crate::support::{GRID, chunk, get, pattern, read_chunk, shard_bytes};
 
 /// Runs the suite on the empty stores that `$stores` returns, along with whatever must outlive them. Each
 /// is a separate handle on the same place, where there can be such a thing. `None` skips it.
@@ -271,7 +271,8 @@ pub(crate) fn works_after_fork([store, _]: &Pair) {
     store.put("c/0", &shard_bytes(IndexFormat::default(), &[b"before"])).unwrap();
     let check = || assert_eq!(read_chunk(&**store, &cache, 0).unwrap().unwrap(), b"before");
     check();
-    assert!(holds_in_child(|| {
+    #[cfg(unix)]
+    assert!(crate::support::holds_in_child(|| {
         check();
         store.put("child", b"after").unwrap();
         assert_eq!(get(&**store, "child").unwrap(), b"after");

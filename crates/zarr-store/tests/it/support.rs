@@ -72,6 +72,7 @@ pub(crate) fn cancelled_when<T>(
 }
 
 /// Runs `body` in a forked child, and returns whether it finished without a panic or a hang.
+#[cfg(unix)]
 #[allow(unsafe_code)]
 pub(crate) fn holds_in_child(body: impl FnOnce()) -> bool {
     // SAFETY: the child runs only `body` and exits; an alarm ends it if that needs a lost thread.

@@ -1,4 +1,5 @@
 use std::fs;
+#[cfg(unix)]
 use std::os::unix::fs::symlink;
 
 use insta::assert_snapshot;
@@ -48,6 +49,7 @@ fn a_zip_is_written_and_replaced() {
 }
 
 #[test]
+#[cfg(unix)]
 fn overwriting_spares_a_source_by_another_name() {
     let folder = Folder::with_group();
     folder.sharded("a.zarr");
@@ -83,6 +85,7 @@ fn damaged_consolidated_metadata_stops_no_conversion() {
 }
 
 #[test]
+#[cfg(unix)]
 fn snapshot_of_refusals() {
     let folder = Folder::with_group();
     folder.sharded("other.zarr");

@@ -53,7 +53,11 @@ impl Folder {
 
     /// `arguments` are parted by spaces; `~` stands for a space inside one.
     pub(crate) fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_zshard"));
+        // An emulator, when the tests are built for another processor.
+        let runner = std::env::var("ZSHARD_TEST_RUNNER").unwrap_or_default();
+        let mut words = runner.split_whitespace().chain([env!("CARGO_BIN_EXE_zshard")]);
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words);
         command.args(arguments.split_whitespace().map(|word| word.replace('~', " ")));
         command.current_dir(self.0.path()).env_clear().env("COLUMNS", "100");
         command

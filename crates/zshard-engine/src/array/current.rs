@@ -13,7 +13,7 @@ impl Array {
     /// changed since the last check. On an object store, asking would add a request to every write.
     pub(super) fn require_current(&self, known: &ArrayMetadata) -> Result<()> {
         let State { folder, origin, checked, .. } = &*self.state;
-        if *origin == Origin::Given || !folder.store.traits().locks() {
+        if *origin != Origin::Stored || !folder.store.traits().locks() {
             return Ok(());
         }
         let version = folder.store.open(&node::array_key(folder, known))?.and_then(|object| object.version());

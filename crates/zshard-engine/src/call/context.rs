@@ -27,6 +27,8 @@ pub enum Origin {
     Stored,
     /// The caller.
     Given,
+    /// The caller, for an array that is being filled. If that fails, nothing of it stays.
+    Draft,
 }
 
 /// How much of a shard is wanted.

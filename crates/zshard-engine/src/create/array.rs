@@ -213,7 +213,7 @@ impl ArrayBuilder {
     ) -> Result<Array> {
         let (folder, array) = self.prepare(folder, parent)?;
         let metadata = array.metadata();
-        let fill = |draft: &Folder| fill(&Array::build(draft.clone(), (*metadata).clone(), Origin::Given)?);
+        let fill = |draft: &Folder| fill(&Array::build(draft.clone(), (*metadata).clone(), Origin::Draft)?);
         node::create_filled(&folder, metadata.as_document(), self.existing, fill).map(|()| array)
     }
 

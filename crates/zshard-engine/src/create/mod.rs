@@ -2,6 +2,7 @@
 
 mod array;
 mod compressor;
+mod sample;
 mod shapes;
 mod trial;
 

@@ -210,7 +210,7 @@ impl Held {
             Ok(())
         });
         self.shards.retain(|_, chunks| !lock(chunks).is_empty());
-        stored.and_then(|()| call.finish()).map_err(|error| tally.explain(error, count))
+        stored.and_then(|()| call.finish()).map_err(|error| tally.explain(call, error, count))
     }
 
     /// Corrects views that were read from the store with what is held.

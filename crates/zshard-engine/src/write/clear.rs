@@ -8,8 +8,8 @@ use zarr_codecs::Scratch;
 
 use super::edge::Right;
 use super::edit::{self, Change, Changes, Cover, Coverage, edit};
-use super::maintain::{filled_slots, for_each_stored};
 use super::sink::Replacement;
+use super::stored::{filled_slots, for_each_stored};
 use super::turn::Turn;
 use crate::call::{Call, Extent, Origin, redo};
 use crate::layout::{ShardAddress, bounds};
@@ -68,7 +68,7 @@ pub(super) fn remove_leftovers(call: &Call<'_>) -> Result<u64> {
     let removed = with_limits(call, |stored| {
         // A caller that describes the array itself may know of more than is in the store.
         let known =
-            call.layout.shape().iter().map(|&length| if call.origin == Origin::Given { length } else { 0 });
+            call.layout.shape().iter().map(|&length| if call.origin != Origin::Stored { length } else { 0 });
         let limits: Vec<u64> = known.zip(stored).map(|(known, &stored)| known.max(stored)).collect();
         for_each_stored(call, |address| {
             freed
@@ -77,7 +77,7 @@ pub(super) fn remove_leftovers(call: &Call<'_>) -> Result<u64> {
         })
     });
     match removed {
-        Err(Error::NotFound { .. }) if call.origin == Origin::Given => Ok(0),
+        Err(Error::NotFound { .. }) if call.origin != Origin::Stored => Ok(0),
         outcome => outcome.map(|()| freed.into_inner()),
     }
 }

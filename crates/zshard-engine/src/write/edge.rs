@@ -122,7 +122,7 @@ impl Call<'_> {
     /// An append that wrote there before the shard's version was fixed either still has the turn, or has stored its
     /// shape. One that writes later merges with what this update stores.
     pub(crate) fn edge_is_settled(&self) -> Result<bool> {
-        if self.origin == Origin::Given {
+        if self.origin != Origin::Stored {
             return Ok(true);
         }
         let key = node::array_key(self.folder, &self.layout.metadata);

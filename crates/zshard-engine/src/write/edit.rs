@@ -8,7 +8,7 @@ use zarr_store::{Backoff, Shard, Update};
 
 use super::edge::Right;
 use super::sink::{Entry, Patch, Replacement};
-use crate::call::{Call, redo};
+use crate::call::{Call, Origin, redo};
 use crate::layout::ShardAddress;
 use crate::schedule::{Buffers, Turns, Workspace, sized};
 use crate::{Changed, Error, Result, WriteMode, memory};
@@ -113,9 +113,9 @@ impl Tally {
     }
 
     /// The failure of a call that was to store `of` shards.
-    pub fn explain(self, error: Error, of: usize) -> Error {
+    pub fn explain(self, call: &Call<'_>, error: Error, of: usize) -> Error {
         match self.0.into_inner() {
-            0 => error,
+            stored if stored == 0 || call.origin == Origin::Draft => error,
             stored => error.after(Changed::Shards { stored, of }),
         }
     }

@@ -8,39 +8,13 @@ use zarr_store::Shard;
 
 use super::edge::Right;
 use super::sink::Replacement;
+use super::stored::filled_slots;
+pub use super::stored::for_each_stored;
 use super::{clear, edit, turn};
 use crate::call::{Call, Extent, redo};
 use crate::layout::ShardAddress;
 use crate::schedule::lock;
 use crate::{Error, Result, memory};
-
-/// Runs `work` for each stored shard, those past the array's edge included, in parallel.
-pub fn for_each_stored(call: &Call<'_>, work: impl Fn(&ShardAddress) -> Result<()> + Sync) -> Result<()> {
-    let prefix = call.folder.prefix.as_str();
-    let keys = call.folder.store.list(prefix)?;
-    call.workers.for_each(keys.len(), call.cost(0), |number| {
-        let coords =
-            keys[number].strip_prefix(prefix).and_then(|key| call.layout.metadata.parse_chunk_key(key));
-        coords.map_or(Ok(()), |coords| work(&call.address(coords)))
-    })
-}
-
-/// The slots of `shard` that hold a chunk and pass `wanted`.
-pub(super) fn filled_slots(
-    call: &Call<'_>,
-    address: &ShardAddress,
-    shard: &Shard,
-    wanted: impl Fn(usize) -> bool,
-) -> Result<Vec<usize>> {
-    let mut slots = Vec::new();
-    for slot in 0..address.slots() {
-        if wanted(slot) && shard.get(slot)?.is_some() {
-            memory::push(&mut slots, slot)?;
-        }
-    }
-    call.io(|| shard.confirm())?;
-    Ok(slots)
-}
 
 /// The coordinates of every stored chunk of the array, sorted.
 pub fn stored_chunks(call: &Call<'_>) -> Result<Vec<Vec<u64>>> {

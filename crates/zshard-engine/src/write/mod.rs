@@ -10,6 +10,7 @@ mod mask;
 pub(crate) mod packed;
 mod pending;
 mod sink;
+mod stored;
 pub mod turn;
 mod values;
 

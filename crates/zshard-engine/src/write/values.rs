@@ -19,7 +19,7 @@ pub fn write(call: &Call<'_>, requests: &[(Selection, View<'_>)]) -> Result<()> 
     let stored = for_each_shard(call, &tasks, requests, Right::Inside, |address, values| {
         tally.edit(call, address, values)
     });
-    stored.and_then(|()| call.finish()).map_err(|error| tally.explain(error, tasks.len()))
+    stored.and_then(|()| call.finish()).map_err(|error| tally.explain(call, error, tasks.len()))
 }
 
 /// As [`write`], past the stored shape, for the holder of a turn. The call has the turn's new shape.

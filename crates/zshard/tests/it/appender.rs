@@ -117,7 +117,8 @@ fn frames_that_are_encoded_already_follow_the_rows_of_a_rival() {
     let alone = array.appender(&tight().alone()).unwrap();
     alone.append(&theirs).unwrap();
     rival.append(&theirs, 0).unwrap();
-    assert!(alone.close().unwrap_err().to_string().contains("from 43 to 46; 0 frames are stored"));
+    let message = alone.close().unwrap_err().to_string();
+    assert!(message.contains("from 43 to 46; 0 frames are stored"), "{message}");
 }
 
 #[test]

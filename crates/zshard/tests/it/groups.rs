@@ -84,6 +84,7 @@ fn no_name_leaves_the_group_or_passes_for_metadata() {
 }
 
 #[test]
+#[cfg(unix)]
 fn deleting_a_link_spares_its_target_and_a_loop_is_an_error() {
     let dir = tempfile::tempdir().unwrap();
     let group = root(dir.path().join("g"), Format::V3);
@@ -197,6 +198,7 @@ fn a_group_that_another_library_added_is_consolidated_with_its_first_change() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_change_through_a_link_or_a_detour_reaches_the_group() {
     let dir = tempfile::tempdir().unwrap();
     let group = root(dir.path().join("g"), Format::V3);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use zshard::ndarray::ArrayD;
-use zshard::store::{FileStore, MemoryStore, Operation, Store, Traits, Watched};
+use zshard::store::{self, FileStore, MemoryStore, Object, Operation, Store, Traits, Update, Watched};
 use zshard::{
     Array, ArrayBuilder, Changed, ConvertOptions, DataType, Error, Format, Group, GroupBuilder, Location,
     Options, convert,
@@ -162,6 +162,7 @@ fn no_member_of_a_half_deleted_or_half_replaced_group_opens_without_its_chunks()
 }
 
 #[test]
+#[cfg(unix)]
 fn deleting_a_group_spares_what_its_links_lead_to() {
     let dir = tempfile::tempdir().unwrap();
     let at = Location::from(dir.path());
@@ -210,9 +211,38 @@ fn a_conversion_keeps_the_old_target_until_it_is_whole_and_is_resumed() {
     });
 }
 
+/// As in a bucket, no creator waits for another.
+#[derive(Debug)]
+struct Unlocked {
+    keys: MemoryStore,
+    locks: [MemoryStore; 4],
+    taken: AtomicU64,
+}
+
+impl Store for Unlocked {
+    fn open(&self, key: &str) -> store::Result<Option<Arc<dyn Object>>> {
+        self.keys.open(key)
+    }
+
+    fn update(&self, key: &str) -> store::Result<Box<dyn Update + '_>> {
+        match key.ends_with("-creating") {
+            true => self.locks[self.taken.fetch_add(1, Relaxed) as usize].update(key),
+            false => self.keys.update(key),
+        }
+    }
+
+    fn list(&self, prefix: &str) -> store::Result<Vec<String>> {
+        self.keys.list(prefix)
+    }
+
+    fn traits(&self) -> Traits {
+        Traits::remote()
+    }
+}
+
 #[test]
 fn without_locks_a_rival_is_refused_while_an_array_is_filled_unless_it_overwrites() {
-    let store = Watched::new(Arc::new(MemoryStore::new()), |_, _| Ok(())).with_traits(Traits::remote());
+    let store = Unlocked { keys: MemoryStore::new(), locks: Default::default(), taken: AtomicU64::new(0) };
     let at = Location::in_store(Arc::new(store), "");
     let rival = layout(&new(), Format::V3);
     let outcome = layout(&old(), Format::V3).create_filled(&at, &writable(), |draft| {

@@ -190,5 +190,5 @@ fn the_fingerprints_in_a_journal_never_change() {
         .unwrap();
     let state = Json::parse(target.get(".zshard-convert.json", u64::MAX).unwrap().unwrap()).unwrap();
     let prints = ["settings", "contents"].map(|name| state.get(name).and_then(Json::as_u64).unwrap());
-    assert_eq!(prints, [0, 0]);
+    assert_eq!(prints, [3980551877974643002, 8478892597278651116]);
 }
