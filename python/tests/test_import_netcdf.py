@@ -149,6 +149,17 @@ def test_gaps_can_be_allowed_and_a_dimension_is_needed(tmp_path):
     assert_identical(tmp_path / "out", joined(paths))
 
 
+def test_files_whose_own_coordinate_is_zero_follow_their_times(tmp_path):
+    parts = [
+        xr.Dataset({"sst": ("time", [n + 0.5])}, {"time": [0.0], "centre": ("time", [np.datetime64(n, "D")])})
+        for n in range(3)
+    ]
+    for name, part in zip("cab", parts, strict=True):
+        part.to_netcdf(tmp_path / f"{name}.nc")
+    zshard.convert(tmp_path / "*.nc", tmp_path / "out", concat="time")
+    assert_identical(tmp_path / "out", joined(tmp_path / f"{name}.nc" for name in "cab"))
+
+
 def test_a_misspelt_dimension_is_refused(tmp_path):
     paths = [write(tmp_path / "a.nc", range(5)), write(tmp_path / "b.nc", range(5, 10))]
     with pytest.raises(ValueError, match="no dimension 'tiem'"):

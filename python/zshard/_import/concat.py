@@ -60,7 +60,7 @@ def join(
     files[:] = _in_order(files, dimension, allow_gaps, memory)
     first, joined = files[0], {}
     is_new, coordinates = first.length(dimension) is None, first.coordinates()
-    if is_new and not any(it.name == dimension for it in first.variables.values()):
+    if is_new and _named(first, dimension) is None:
         if len(files) == 1:
             raise ValueError(f"{first.name}: it has no dimension {dimension!r}")
         notes.append(f"the files have no dimension {dimension}, so each is one step of a new one")
@@ -132,7 +132,10 @@ def _spread(parts: list[Variable], files: list[File], dimension: str) -> Joined:
 
 def _in_order(files: list[File], dimension: str, allow_gaps: bool, memory: int) -> list[File]:
     """By the coordinate of `dimension` if there is one of numbers, or else as they were given."""
-    found = [next((it for it in file.variables.values() if it.name == dimension), None) for file in files]
+    found = [_label(file, dimension) for file in files]
+    # A count from zero begins with a zero too.
+    if len({it and it.path for it in found}) > 1:
+        found = [_named(file, dimension) for file in files]
     labels = [it for it in found if it and it.values.dtype.kind in "iuf" and len(it.values.shape) <= 1]
     if len(files) == 1 or len(labels) < len(files) or not all(all(it.values.shape) for it in labels):
         return files
@@ -166,6 +169,20 @@ def _in_order(files: list[File], dimension: str, allow_gaps: bool, memory: int) 
                 f"{after.name}: {'an overlap' if step <= 0 else 'a gap'} in {dimension}: {ends}{advice}"
             )
     return [file for file, _ in ordered]
+
+
+def _named(file: File, name: str) -> Variable | None:
+    return next((it for it in file.variables.values() if it.name == name), None)
+
+
+def _label(file: File, dimension: str) -> Variable | None:
+    """The dimension's coordinate. Some models leave that at zero, and keep the times in another."""
+    own = _named(file, dimension)
+    if own is not None and (own.is_time or own.values.dtype.kind not in "iuf" or own.values.whole().any()):
+        return own
+    others = (file.variables[path] for path in sorted(file.coordinates()))
+    times = (it for it in others if it.is_time and it.dimensions == (dimension,))
+    return next(times, own) if own is not None or "time" in dimension.lower() else None
 
 
 def _merged(a: File, b: File, dimension: str) -> File | None:

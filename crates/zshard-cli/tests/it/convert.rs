@@ -116,6 +116,12 @@ fn snapshot_of_refusals() {
         "convert old.zarr new.zarr --shards 4,6,8 --zarr-format 2",
         "convert old.zarr new.zarr --compressor winrar",
         "convert old.zarr new.zarr --chunks 2,2,2 --memory 100",
+        "convert old.zarr new.zarr --shards depth=2",
+        "convert old.zarr new.zarr --keepbits 7",
+        "convert old.zarr --concat time new.zarr",
+        "convert old.zarr new.zarr --chunks 2 2 2",
+        "convert planes/*.tif new.zarr",
+        "diff old.zarr scan.h5:/raw",
         "convert old.zarr new.npy",
         "convert old.zarr/heat new.npy --compressor zstd",
     ]));

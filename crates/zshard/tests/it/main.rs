@@ -8,6 +8,7 @@ mod convert;
 mod corpus;
 mod cost;
 mod create;
+mod foreign;
 mod groups;
 mod model;
 mod npy;
