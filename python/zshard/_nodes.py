@@ -17,6 +17,9 @@ from zshard._options import CreateOptions, Layout, Lengths, Location, Mode, Opti
 def open(location: Location, mode: Mode = "r", **options: Unpack[Options]) -> Array | Group:
     """Opens the array or group at a path, in a zip file, or at an s3://, gs://, az:// or http(s):// URL.
 
+    `location` may also be a store, array or group of zarr-python's (and so an Icechunk session's `store`), an
+    obstore store, an fsspec mapper, or for reading a chain of URLs such as "simplecache::s3://bucket/a.zarr".
+
     Args:
         mode: "r" to read, "r+" to read and write.
         write_mode: "replace" (the default) rewrites a shard to change it; "append" adds to its file.
@@ -67,8 +70,8 @@ def create(
         shards: The shape that is stored as one file, in whole chunks. "auto" (the default) aims at
             `shard_bytes`, and None stores each chunk in its own file.
         compressor: A name such as "zstd" (the default), None, or a codec: as metadata describes it, or as
-            an object of numcodecs or zarr-python. "auto" picks a faster standard chain, from a sample of `data`
-            or else from the type.
+            an object of numcodecs or zarr-python. "auto" picks a faster standard chain, from a sample of
+            `data` or else from the type.
         codecs: In place of `compressor`, the whole chain of a chunk.
         fill_value: What elements that were never written read as. Zero by default.
         dimension_names: A name, or None, for each axis.

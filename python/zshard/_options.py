@@ -4,7 +4,9 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Protocol, TypeAlias, TypedDict
 
-Location: TypeAlias = str | os.PathLike[str]
+# No protocol covers the stores, arrays, groups and mappers of zarr-python, obstore and fsspec.
+_StoreObject: TypeAlias = Any
+Location: TypeAlias = str | os.PathLike[str] | _StoreObject
 Mode: TypeAlias = Literal["r", "r+"]
 Lengths: TypeAlias = int | Sequence[int]
 

@@ -5,11 +5,9 @@ Every task can be repeated, and uses one thread unless told otherwise: Dask alre
 
 from __future__ import annotations
 
-import bisect
 import itertools
 import os
 import uuid
-from collections.abc import Sequence
 from typing import Any, Unpack
 
 import dask.array as da
@@ -19,10 +17,11 @@ from dask.delayed import delayed
 
 import zshard
 from zshard import _native
-from zshard._blocks import block_lengths
+from zshard._blocks import aligned_blocks, block_lengths
 from zshard._convert import ConvertOptions
 from zshard._native import Array
 from zshard._options import CreateOptions, Location, Options
+from zshard._stores import resolve
 
 __all__ = ["convert", "from_zarr", "to_zarr"]
 
@@ -78,7 +77,7 @@ def to_zarr(
     ranges = _ranges((region,) if isinstance(region, slice) else region or (), array.shape)
     if (shape := tuple(map(len, ranges))) != values.shape:
         raise ValueError(f"values of shape {values.shape} do not fit a region of shape {shape}")
-    aligned = values.rechunk(tuple(map(_aligned, values.chunks, block_lengths(array), ranges)))
+    aligned = values.rechunk(aligned_blocks(values.chunks, array, ranges))
     box = tuple(slice(part.start, part.stop) for part in ranges)
     return da.store(aligned, array, regions=box or None, lock=False, compute=compute)
 
@@ -88,7 +87,7 @@ def convert(source: Location, target: Location, **options: Unpack[ConvertOptions
 
     Every worker must reach both locations. After any failure, the same call resumes the conversion.
     """
-    arguments = _absolute(source), _absolute(target), _one_thread(options)
+    arguments = _absolute(source), _sendable(target), _one_thread(options)
     conversion = _native.Conversion.begin(*arguments)
     for stage, parts in enumerate(conversion.stages()):
         step = max(1, -(-parts // _MOST_TASKS))
@@ -97,15 +96,25 @@ def convert(source: Location, target: Location, **options: Unpack[ConvertOptions
     return conversion.finish()
 
 
-def _run_parts(source: str, target: str, options: Any, stage: int, first: int, stop: int) -> None:
+def _run_parts(source: Location, target: Location, options: Any, stage: int, first: int, stop: int) -> None:
     conversion = _native.Conversion.open(source, target, options)
     for part in range(first, stop):
         conversion.run(stage, part)
 
 
-def _absolute(location: Location) -> str:
+def _sendable(target: Location) -> Location:
+    """A store object goes as a place that refuses to be copied if the copy's writes would be lost."""
+    if isinstance(target, str | bytes | os.PathLike):
+        return _absolute(target)
+    _, path, root = resolve(target, True, None)
+    return root.place(path, True)
+
+
+def _absolute(location: Location) -> Location:
     """Workers have their own working directories."""
-    if isinstance(location, str) and "://" in location:
+    if not isinstance(location, str | os.PathLike):
+        return location
+    if isinstance(location, str) and ("://" in location or "::" in location):
         return location
     # Not `abspath`, which drops "link/.." without following the link.
     return os.path.join(os.getcwd(), os.path.expanduser(location))
@@ -125,19 +134,3 @@ def _ranges(region: tuple[slice, ...], shape: tuple[int, ...]) -> list[range]:
     if len(region) > len(shape) or any(not isinstance(s, slice) or s.step not in (None, 1) for s in region):
         raise ValueError(f"region must be at most {len(shape)} slices with no step, not {region!r}")
     return [range(length)[part or slice(None)] for length, part in itertools.zip_longest(shape, region)]
-
-
-def _aligned(blocks: Sequence[int], shards: int | tuple[int, ...], span: range) -> tuple[int, ...]:
-    """Moves each cut between `blocks`, which fill `span`, back to the start of its shard."""
-    cuts = [span.start + end for end in itertools.accumulate(blocks[:-1])]
-    if isinstance(shards, int):
-        moved = {cut - cut % shards for cut in cuts}
-    else:
-        starts = [0, *itertools.accumulate(shards)]
-        moved = {starts[bisect.bisect_right(starts, cut) - 1] for cut in cuts}
-    edges = [
-        span.start,
-        *sorted(cut for cut in moved if span.start < cut < span.stop),
-        span.start + len(span),
-    ]
-    return tuple(stop - start for start, stop in itertools.pairwise(edges))

@@ -45,7 +45,7 @@ pub use locate::open;
 #[cfg(feature = "zip")]
 pub use locate::write_zip;
 #[doc(hidden)]
-pub use locate::{find_archive, is_in_archive, local_path, open_folder, open_folder_of};
+pub use locate::{find_archive, is_chain, is_in_archive, local_path, open_folder, open_folder_of};
 pub use locks::{KeyGuard, KeyLocks};
 pub use memory::MemoryStore;
 pub use object::{Blob, Hint, Object, Version};

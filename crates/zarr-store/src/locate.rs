@@ -70,6 +70,12 @@ fn begins_like_zip(store: &dyn Store, key: &str) -> Result<bool> {
     Ok(matches!(&start, b"PK\x03\x04" | b"PK\x05\x06"))
 }
 
+/// Whether `location` is a URL that begins with one of fsspec's layers, such as `simplecache::s3://bucket/a`.
+pub fn is_chain(location: &str) -> bool {
+    let (word, rest) = location.split_at(location.find(':').unwrap_or(location.len()));
+    LAYERS.contains(&word) && (rest.starts_with("::") || rest.starts_with("://"))
+}
+
 /// Refuses what was meant as a URL, since a write would quietly make a folder of that name.
 fn check_plain_path(path: &str) -> Result<()> {
     let text = path.trim_start_matches(|c: char| c.is_whitespace() || "\"'<\u{feff}".contains(c));

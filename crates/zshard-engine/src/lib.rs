@@ -41,9 +41,9 @@ pub mod create;
 
 mod group;
 
-#[doc(hidden)]
-pub use array::Reader;
 pub use array::{Appender, AppenderOptions, Array, Batch};
+#[doc(hidden)]
+pub use array::{Reader, Rows};
 #[doc(inline)]
 pub use create::ArrayBuilder;
 #[doc(inline)]

@@ -1,43 +1,62 @@
 //! Opening and creating nodes, and the group that `zshard.Group` wraps.
 
-use std::path::PathBuf;
+use std::ops::Range;
 use std::sync::Arc;
 
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyString};
+use pyo3::types::PyDict;
 use zshard::{Error, GroupBuilder, Location, Node};
 
 use crate::array::Array;
 use crate::buffer::Dtype;
+use crate::foreign::{Intent, locate};
 use crate::index::Style;
-use crate::settings::Settings;
-use crate::{builder, call, json};
+use crate::settings::{Settings, parse_mode};
+use crate::{builder, call, dataset, json};
 
-/// A path or URL as `str`, `bytes` or `os.PathLike`. Only a `str` can be a URL. No shell has expanded a leading `~`.
 pub(crate) fn location(value: &Bound<'_, PyAny>) -> PyResult<Location> {
-    let os = value.py().import("os")?;
-    let path = os.getattr("path")?.call_method1("expanduser", (os.call_method1("fsdecode", (value,))?,))?;
-    match path.extract::<&str>() {
-        Ok(text) if value.is_instance_of::<PyString>() => Ok(text.into()),
-        Ok(text) if is_collapsed_url(text) => {
-            Err(PyTypeError::new_err("a URL must be a str: a Path drops one of its slashes"))
-        }
-        _ => Ok(path.extract::<PathBuf>()?.into()),
+    Ok(locate(value, Intent::Read, None)?.location)
+}
+
+/// Where `at` is, and the settings of a handle there.
+pub(crate) fn reach(
+    at: &Bound<'_, PyAny>,
+    keywords: &Bound<'_, PyDict>,
+) -> PyResult<(Location, Arc<Settings>)> {
+    let is_writable = keywords.get_item("mode")?.map_or(Ok(false), |mode| parse_mode(&mode))?;
+    let intent = if is_writable { Intent::Write } else { Intent::Read };
+    let place = locate(at, intent, keywords.get_item("storage_options")?.as_ref())?;
+    let settings = match place.root {
+        Some(root) => Settings::through(root, keywords)?,
+        None => Settings::new(keywords)?,
+    };
+    Ok((place.location, Arc::new(settings)))
+}
+
+/// As [`reach`], for a node that is being created. Without a place it is in memory.
+pub(crate) fn reach_new(
+    at: Option<&Bound<'_, PyAny>>,
+    keywords: &Bound<'_, PyDict>,
+) -> PyResult<(Location, Arc<Settings>)> {
+    if keywords.contains("mode")? {
+        return Err(PyTypeError::new_err(
+            "a new node is always writable; overwrite=True replaces an old one",
+        ));
+    }
+    let keywords = keywords.copy()?;
+    keywords.set_item("mode", "r+")?;
+    match at {
+        Some(at) => reach(at, &keywords),
+        None => Ok((Location::memory(), Arc::new(Settings::new(&keywords)?))),
     }
 }
 
-fn is_collapsed_url(path: &str) -> bool {
-    path.split_once(":/").is_some_and(|(scheme, rest)| {
-        ["s3", "gs", "az", "http", "https", "file"].contains(&scheme) && !rest.starts_with('/')
-    })
-}
-
-fn new_location(value: Option<&Bound<'_, PyAny>>) -> PyResult<Location> {
-    value.map_or_else(|| Ok(Location::memory()), location)
-}
-
-fn wrap<'py>(py: Python<'py>, node: Node, settings: &Arc<Settings>) -> PyResult<Bound<'py, PyAny>> {
+pub(crate) fn wrap<'py>(
+    py: Python<'py>,
+    node: Node,
+    settings: &Arc<Settings>,
+) -> PyResult<Bound<'py, PyAny>> {
     let settings = Arc::clone(settings);
     match node {
         Node::Array(array) => Bound::new(py, Array::new(py, &array, settings)).map(Bound::into_any),
@@ -47,41 +66,69 @@ fn wrap<'py>(py: Python<'py>, node: Node, settings: &Arc<Settings>) -> PyResult<
 
 #[pyfunction]
 pub(crate) fn open<'py>(at: &Bound<'py, PyAny>, options: &Bound<'py, PyDict>) -> PyResult<Bound<'py, PyAny>> {
-    let (py, at, settings) = (at.py(), location(at)?, Arc::new(Settings::new(options)?));
+    let (py, (at, settings)) = (at.py(), reach(at, options)?);
     wrap(py, call::run(py, || zshard::open(at, &settings.options))?, &settings)
 }
 
-/// The values that a new array is to have before it can be opened.
-struct Contents {
-    values: Py<PyAny>,
-    settings: Arc<Settings>,
-    /// What assigning them raised, which cannot pass through the engine.
-    raised: Option<PyErr>,
-}
+/// Lets the engine call Python, and keeps what that raised, which cannot pass through the engine.
+#[derive(Default)]
+struct Callback(Option<PyErr>);
 
-impl Contents {
-    fn store(&mut self, draft: &zshard::Array) -> zshard::Result<()> {
-        self.raised = Python::attach(|py| {
-            let draft = Array::new(py, draft, Arc::clone(&self.settings));
-            draft.set(py.Ellipsis().bind(py), Style::NumPy, self.values.bind(py)).err()
-        });
-        if self.raised.is_some() { Err(Error::Cancelled) } else { Ok(()) }
+impl Callback {
+    fn call<T>(&mut self, work: impl FnOnce(Python<'_>) -> PyResult<T>) -> zshard::Result<T> {
+        Python::attach(work).map_err(|raised| {
+            self.0 = Some(raised);
+            Error::Cancelled
+        })
+    }
+
+    /// As [`call::run`].
+    fn run<T: Send>(py: Python<'_>, work: impl FnOnce(&mut Self) -> zshard::Result<T> + Send) -> PyResult<T> {
+        let mut callback = Self::default();
+        let result = call::run(py, || work(&mut callback));
+        callback.0.map_or(result, Err)
     }
 }
 
-/// Runs `create`, which must store the contents that it is given, if there are `values`.
+type Fill<'a, T> = &'a mut dyn FnMut(T) -> zshard::Result<()>;
+
+/// Runs `create`, which must let the function that it is given store the `values`, if there are any.
 fn new_array(
     py: Python<'_>,
-    values: Option<Py<PyAny>>,
+    values: Option<&Py<PyAny>>,
     settings: &Arc<Settings>,
-    create: impl FnOnce(Option<&mut Contents>) -> zshard::Result<zshard::Array> + Send,
+    create: impl FnOnce(Option<Fill<'_, zshard::Array>>) -> zshard::Result<zshard::Array> + Send,
 ) -> PyResult<Array> {
-    let mut contents = values.map(|values| Contents { values, settings: Arc::clone(settings), raised: None });
-    let created = call::run(py, || create(contents.as_mut()));
-    match contents.and_then(|contents| contents.raised) {
-        Some(raised) => Err(raised),
-        None => Ok(Array::new(py, &created?, Arc::clone(settings))),
-    }
+    let created = Callback::run(py, |callback| match values {
+        None => create(None),
+        Some(values) => create(Some(&mut |draft| {
+            callback.call(|py| {
+                Array::new(py, &draft, Arc::clone(settings)).set(
+                    py.Ellipsis().bind(py),
+                    Style::NumPy,
+                    values.bind(py),
+                )
+            })
+        })),
+    })?;
+    Ok(Array::new(py, &created, Arc::clone(settings)))
+}
+
+/// As [`new_array`], where the function `members` makes what is in the group.
+fn new_group(
+    py: Python<'_>,
+    members: Option<&Py<PyAny>>,
+    settings: &Arc<Settings>,
+    create: impl FnOnce(Option<Fill<'_, zshard::Group>>) -> zshard::Result<zshard::Group> + Send,
+) -> PyResult<Group> {
+    let group = |inner| Group { inner, settings: Arc::clone(settings) };
+    let created = Callback::run(py, |callback| match members {
+        None => create(None),
+        Some(members) => {
+            create(Some(&mut |draft| callback.call(|py| members.call1(py, (group(draft),)).map(drop))))
+        }
+    })?;
+    Ok(group(created))
 }
 
 #[pyfunction]
@@ -92,27 +139,33 @@ pub(crate) fn create_array(
     dtype: &Dtype<'_>,
     layout: &Bound<'_, PyDict>,
     options: &Bound<'_, PyDict>,
-    values: Option<Py<PyAny>>,
+    values: Option<&Bound<'_, PyAny>>,
 ) -> PyResult<Array> {
-    let (py, at, settings) = (shape.py(), new_location(at)?, Arc::new(Settings::writable(options)?));
-    let builder = builder::describe(shape, dtype, layout, values.as_ref())?;
-    new_array(py, values, &settings, |contents| match contents {
-        Some(contents) => builder.create_filled(at, &settings.options, |draft| contents.store(draft)),
+    let (py, (at, settings)) = (shape.py(), reach_new(at, options)?);
+    let values = values.map(Bound::as_unbound);
+    let builder = builder::describe(shape, dtype, layout, values)?;
+    new_array(py, values, &settings, |fill| match fill {
+        Some(fill) => builder.create_filled(at, &settings.options, |draft| fill(draft.clone())),
         None => builder.create(at, &settings.options),
     })
 }
 
 #[pyfunction]
+#[pyo3(signature = (at, attributes, zarr_format, overwrite, options, members = None))]
 pub(crate) fn create_group(
     at: Option<&Bound<'_, PyAny>>,
     attributes: &Bound<'_, PyAny>,
     zarr_format: &Bound<'_, PyAny>,
     overwrite: bool,
     options: &Bound<'_, PyDict>,
+    members: Option<&Bound<'_, PyAny>>,
 ) -> PyResult<Group> {
-    let (at, settings) = (new_location(at)?, Arc::new(Settings::writable(options)?));
+    let (at, settings) = reach_new(at, options)?;
     let builder = group_builder(attributes)?.overwrite(overwrite).format(json::format(zarr_format)?);
-    Ok(Group { inner: call::run(options.py(), || builder.create(at, &settings.options))?, settings })
+    new_group(options.py(), members.map(Bound::as_unbound), &settings, |fill| match fill {
+        Some(fill) => builder.create_filled(at, &settings.options, fill),
+        None => builder.create(at, &settings.options),
+    })
 }
 
 fn group_builder(attributes: &Bound<'_, PyAny>) -> PyResult<GroupBuilder> {
@@ -167,19 +220,60 @@ impl Group {
         shape: &Bound<'_, PyAny>,
         dtype: &Dtype<'_>,
         layout: &Bound<'_, PyDict>,
-        values: Option<Py<PyAny>>,
+        values: Option<&Bound<'_, PyAny>>,
     ) -> PyResult<Array> {
-        let (py, builder) = (shape.py(), builder::describe(shape, dtype, layout, values.as_ref())?);
-        new_array(py, values, &self.settings, |contents| match contents {
-            Some(contents) => self.inner.create_array_filled(path, &builder, |draft| contents.store(draft)),
+        let values = values.map(Bound::as_unbound);
+        let (py, builder) = (shape.py(), builder::describe(shape, dtype, layout, values)?);
+        new_array(py, values, &self.settings, |fill| match fill {
+            Some(fill) => self.inner.create_array_filled(path, &builder, |draft| fill(draft.clone())),
             None => self.inner.create_array(path, &builder),
         })
     }
 
-    fn create_group(&self, path: &str, attributes: &Bound<'_, PyAny>, overwrite: bool) -> PyResult<Self> {
+    #[pyo3(signature = (path, attributes, overwrite, members = None))]
+    fn create_group(
+        &self,
+        path: &str,
+        attributes: &Bound<'_, PyAny>,
+        overwrite: bool,
+        members: Option<&Bound<'_, PyAny>>,
+    ) -> PyResult<Self> {
         let builder = group_builder(attributes)?.overwrite(overwrite);
-        let inner = call::run(attributes.py(), || self.inner.create_group(path, &builder))?;
-        Ok(Self { inner, settings: Arc::clone(&self.settings) })
+        new_group(attributes.py(), members.map(Bound::as_unbound), &self.settings, |fill| match fill {
+            Some(fill) => self.inner.create_group_filled(path, &builder, fill),
+            None => self.inner.create_group(path, &builder),
+        })
+    }
+
+    /// Appends `count` rows to the arrays `names` in one step, and gives the position of the first.
+    fn append_along(
+        &self,
+        dimension: &str,
+        names: Vec<String>,
+        count: u64,
+        blocks: &Bound<'_, PyAny>,
+    ) -> PyResult<u64> {
+        let (py, blocks) = (blocks.py(), blocks.as_unbound());
+        let Range { start, .. } = Callback::run(py, |callback| {
+            self.inner.append_along(dimension, &names, count, &call::monitor(), |rows| {
+                callback.call(|py| dataset::fill(rows, blocks.bind(py)))?
+            })
+        })?;
+        Ok(start)
+    }
+
+    fn settled_length(&self, py: Python<'_>, dimension: &str) -> PyResult<Option<u64>> {
+        call::run(py, || self.inner.settled_length(dimension))
+    }
+
+    fn is_consolidated(&self, py: Python<'_>) -> PyResult<bool> {
+        call::run(py, || self.inner.is_consolidated())
+    }
+
+    /// The store object that it was opened through, if any.
+    #[getter]
+    fn root(&self) -> Option<&Py<PyAny>> {
+        self.settings.root.as_ref()
     }
 
     /// Whether there was such a member.

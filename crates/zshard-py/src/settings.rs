@@ -5,6 +5,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyMapping, PyString};
 use zshard::{Location, Options, WriteMode};
 
+use crate::error::exception;
 use crate::lengths;
 
 /// The engine's options, with the keywords that gave them, from which a pickle makes them again.
@@ -12,6 +13,8 @@ pub(crate) struct Settings {
     pub(crate) options: Options,
     pub(crate) is_writable: bool,
     keywords: Py<PyDict>,
+    /// The store object that the handle was opened through, as a `zshard._stores.Root`.
+    pub(crate) root: Option<Py<PyAny>>,
 }
 
 impl Settings {
@@ -38,26 +41,24 @@ impl Settings {
                 _ => set(options, &name, &value)?,
             };
         }
-        Ok(Self { options, is_writable, keywords: kept.unbind() })
+        Ok(Self { options, is_writable, keywords: kept.unbind(), root: None })
     }
 
-    /// The settings of a node that is being created.
-    pub(crate) fn writable(keywords: &Bound<'_, PyDict>) -> PyResult<Self> {
-        if keywords.contains("mode")? {
-            return Err(PyTypeError::new_err(
-                "a new node is always writable; overwrite=True replaces an old one",
-            ));
-        }
+    /// The settings of a handle that goes through a store object, which has taken the storage options.
+    pub(crate) fn through(root: Py<PyAny>, keywords: &Bound<'_, PyDict>) -> PyResult<Self> {
         let keywords = keywords.copy()?;
-        keywords.set_item("mode", "r+")?;
-        Self::new(&keywords)
+        keywords.call_method1("pop", ("storage_options", keywords.py().None()))?;
+        Ok(Self { root: Some(root), ..Self::new(&keywords)? })
     }
 
     /// These settings with some keywords replaced.
     pub(crate) fn with(&self, py: Python<'_>, changes: Option<&Bound<'_, PyDict>>) -> PyResult<Self> {
         let keywords = self.keywords.bind(py).copy()?;
         changes.map(|changes| keywords.update(changes.as_mapping())).transpose()?;
-        Self::new(&keywords)
+        let Some(root) = &self.root else { return Self::new(&keywords) };
+        let settings = Self::new(&keywords)?;
+        root.call_method1(py, "check", (settings.is_writable, keywords.get_item("storage_options")?))?;
+        Ok(Self { root: Some(root.clone_ref(py)), ..settings })
     }
 
     pub(crate) fn mode(&self) -> &'static str {
@@ -66,18 +67,25 @@ impl Settings {
 
     /// The result of `__reduce__` for the node at `location`.
     pub(crate) fn reduce<'py>(&self, py: Python<'py>, location: &Location) -> PyResult<Bound<'py, PyAny>> {
-        let Some(url) = location.url() else {
+        let place = match (location.url(), &self.root) {
+            (Some(url), _) => url.into_pyobject(py)?.into_any(),
+            (None, Some(root)) => {
+                let (_, path) = location.open(&[]).map_err(exception)?;
+                root.bind(py).call_method1("place", (path, self.is_writable))?
+            }
             // A copy would silently drop whatever another process wrote to it.
-            return Err(PyTypeError::new_err(format!(
-                "cannot pickle {location}: no other process can open it"
-            )));
+            (None, None) => {
+                return Err(PyTypeError::new_err(format!(
+                    "cannot pickle {location}: no other process can open it"
+                )));
+            }
         };
         let open = py.import("zshard._native")?.getattr("open")?;
-        Ok((open, (url, self.keywords.bind(py).copy()?)).into_pyobject(py)?.into_any())
+        Ok((open, (place, self.keywords.bind(py).copy()?)).into_pyobject(py)?.into_any())
     }
 }
 
-fn parse_mode(mode: &Bound<'_, PyAny>) -> PyResult<bool> {
+pub(crate) fn parse_mode(mode: &Bound<'_, PyAny>) -> PyResult<bool> {
     match mode.extract() {
         Ok("r") => Ok(false),
         Ok("r+") => Ok(true),

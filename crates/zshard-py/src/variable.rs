@@ -73,7 +73,7 @@ pub(crate) fn append(array: &Array, values: &NdArray<'_>, axis: usize) -> PyResu
 }
 
 /// Runs `work`, without the GIL, on the bytes of each of `values`.
-fn with_elements<R: Send>(
+pub(crate) fn with_elements<R: Send>(
     array: &Array,
     values: &NdArray<'_>,
     work: impl FnOnce(ArrayViewD<'_, Cow<'_, [u8]>>) -> zshard::Result<R> + Send,

@@ -8,6 +8,8 @@ pub use {half, ndarray, num_complex};
 
 pub use zshard_convert::{Conversion, ConvertOptions, Method, convert, parse_size};
 #[doc(hidden)]
+pub use zshard_engine::Rows;
+#[doc(hidden)]
 pub use zshard_engine::call::Access;
 pub use zshard_engine::{
     Appender, AppenderOptions, Array, ArrayBuilder, Batch, Bins, Changed, Element, Error, Group,

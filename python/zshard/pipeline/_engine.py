@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 from zarr.storage import MemoryStore
 
 from zshard._native import Array, MissingChunkError, Source
-from zshard.pipeline._adapter import adapt
+from zshard._stores.bridge import adapt
+from zshard._stores.native import own_store
 from zshard.pipeline._batch import Batch, Key, array_ends
 from zshard.pipeline._grid import Grid
-from zshard.pipeline._stores import own_store
 
 # A read of this size takes about as long as handing it to a thread and back.
 SMALL_READ = 256 << 10

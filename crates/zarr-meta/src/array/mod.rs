@@ -198,7 +198,8 @@ impl ArrayMetadata {
 }
 
 impl Document {
-    pub(crate) fn dimension_names(&self) -> Option<Vec<Option<String>>> {
+    #[doc(hidden)]
+    pub fn dimension_names(&self) -> Option<Vec<Option<String>>> {
         match self.format() {
             Format::V2 => xarray::dimension_names(self),
             Format::V3 => read_names(self.fields.get("dimension_names")?).ok(),

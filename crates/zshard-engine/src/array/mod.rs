@@ -3,6 +3,7 @@
 mod appender;
 mod batch;
 mod current;
+mod joint;
 mod names;
 mod reader;
 mod shape;
@@ -22,6 +23,8 @@ use zarr_store::{PerProcess, Version};
 pub use self::appender::{Appender, AppenderOptions};
 pub use self::batch::Batch;
 use self::batch::Batches;
+pub use self::joint::Rows;
+pub(crate) use self::joint::{Joint, Member};
 pub use self::reader::Reader;
 use crate::call::{Access, Call, Origin};
 use crate::folder::Folder;

@@ -20,8 +20,12 @@ use crate::{Changed, Element, Error, Result, node, write};
 const TERM: Duration = Duration::from_secs(2);
 const BYTES_A_SECOND: f64 = (8 << 20) as f64;
 /// A writer that loses its turn asks for twice the term next time, so one that is slow but alive comes to finish.
-const MAX_DOUBLINGS: u32 = 10;
-const MAX_TURNS: u32 = 200;
+pub(super) const MAX_DOUBLINGS: u32 = 10;
+pub(super) const MAX_TURNS: u32 = 200;
+
+pub(super) fn term_for(bytes: f64) -> Duration {
+    TERM + Duration::from_secs_f64((bytes / BYTES_A_SECOND).min(600.0))
+}
 
 impl Array {
     /// Gives the array a new shape. What is cut off is deleted, and what is added reads as the fill
@@ -96,8 +100,7 @@ impl Array {
         self.state.folder.require_writable()?;
         let mut held = self.exclusive()?;
         self.store_held(&mut held)?;
-        let term = TERM + Duration::from_secs_f64((bytes / BYTES_A_SECOND).min(600.0));
-        let (before, metadata) = self.reshape(Work::Writing, term, heap, plan, write)?;
+        let (before, metadata) = self.reshape(Work::Writing, term_for(bytes), heap, plan, write)?;
         let (shape, format) = (metadata.shape().to_vec(), metadata.format());
         self.adopt(&mut held, metadata).map_err(|error| error.after(Changed::Shape(shape.clone())))?;
         node::node_edited(&self.folder(), format).map(|()| (before, shape))
@@ -145,7 +148,7 @@ impl Array {
     }
 
     /// Resets what lies inside the shape of `metadata`, but past the stored one.
-    fn clear_behind(&self, metadata: ArrayMetadata) -> Result<()> {
+    pub(super) fn clear_behind(&self, metadata: ArrayMetadata) -> Result<()> {
         let (folder, heap) = (self.folder(), crate::element::heap(&metadata));
         let layout = Layout::compile(&folder, metadata)?;
         // A cancelled call still tidies up, unless that means waiting for a server.

@@ -43,6 +43,34 @@ impl GroupBuilder {
         self.create_at(writable_folder(location.into(), options)?, None)
     }
 
+    /// As [`create`](Self::create), and `fill` makes the members. A node that is replaced stays until they are all
+    /// there, and if `fill` fails, the place is as it was.
+    #[doc(hidden)]
+    pub fn create_filled(
+        &self,
+        location: impl Into<Location>,
+        options: &Options,
+        fill: impl FnOnce(Group) -> Result<()>,
+    ) -> Result<Group> {
+        self.create_filled_at(writable_folder(location.into(), options)?, None, fill)
+    }
+
+    fn create_filled_at(
+        &self,
+        folder: Folder,
+        parent: Option<Format>,
+        fill: impl FnOnce(Group) -> Result<()>,
+    ) -> Result<Group> {
+        let format = member_format(self.format, parent)?.unwrap_or_default();
+        let (document, seen) = (Document::group(format, self.attributes.clone()), node::changes());
+        node::create_filled(&folder, &document, self.existing, |draft| {
+            // Members are made in a group, by this process or by others.
+            node::publish(draft, &document)?;
+            fill(Group::created(draft.clone(), &document, seen))
+        })?;
+        Ok(Group::created(folder, &document, seen))
+    }
+
     pub(crate) fn create_at(&self, folder: Folder, parent: Option<Format>) -> Result<Group> {
         let format = member_format(self.format, parent)?.unwrap_or_default();
         let document = Document::group(format, self.attributes.clone());
@@ -61,5 +89,16 @@ impl Group {
     /// Creates a group at `path`, and those that are missing on the way.
     pub fn create_group(&self, path: &str, builder: &GroupBuilder) -> Result<Group> {
         builder.create_at(self.folder.child(path)?, Some(self.format))
+    }
+
+    /// As [`create_group`](Self::create_group), in the way of [`GroupBuilder::create_filled`].
+    #[doc(hidden)]
+    pub fn create_group_filled(
+        &self,
+        path: &str,
+        builder: &GroupBuilder,
+        fill: impl FnOnce(Group) -> Result<()>,
+    ) -> Result<Group> {
+        builder.create_filled_at(self.folder.child(path)?, Some(self.format), fill)
     }
 }

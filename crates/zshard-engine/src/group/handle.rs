@@ -242,7 +242,7 @@ impl Group {
         !self.folder.options.writable && self.is_remote()
     }
 
-    fn current(&self) -> Result<Arc<Snapshot>> {
+    pub(super) fn current(&self) -> Result<Arc<Snapshot>> {
         let snapshot = self.snapshot.load_full();
         // A group that was opened by its own keys has not yet looked for a copy above.
         let is_whole = snapshot.copy.is_some() || self.origin.is_none();

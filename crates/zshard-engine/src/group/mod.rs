@@ -1,6 +1,7 @@
 //! Hierarchies: groups, and the arrays and groups in them.
 
 mod builder;
+mod dimension;
 mod handle;
 mod snapshot;
 

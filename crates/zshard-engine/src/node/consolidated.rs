@@ -69,6 +69,28 @@ pub fn node_edited(folder: &Folder, format: Format) -> Result<()> {
     refresh_above(folder, format, Entry::Own).map_err(after_the_change)
 }
 
+/// As [`node_edited`] for several members of `group`, which change in each copy at once. `read` gives their names
+/// and metadata afresh.
+pub(crate) fn members_edited(
+    group: &Folder,
+    format: Format,
+    read: impl Fn() -> Result<Vec<(String, Document)>>,
+) -> Result<()> {
+    let update = |holder: &Folder, path: &str| {
+        rewrite(holder, format, |copy| {
+            for (name, document) in read()? {
+                let path = if path.is_empty() { name } else { format!("{path}/{name}") };
+                if !matches!(copy.get(&path), Ok(Some(_))) {
+                    update_entry(copy, holder, &path, Entry::Own)?;
+                }
+                copy.insert(&path, &document);
+            }
+            Ok(())
+        })
+    };
+    update(group, "").and_then(|()| for_each_above(group, format, &update)).map_err(after_the_change)
+}
+
 /// Call after creating or deleting the node at `folder`, with all below it.
 pub(super) fn node_replaced(folder: &Folder) -> Result<()> {
     Format::ALL
@@ -87,14 +109,21 @@ fn after_the_change(error: Error) -> Error {
 }
 
 fn refresh_above(folder: &Folder, format: Format, entry: Entry) -> Result<()> {
-    // A node that is reached through a link may be in a group at either end of it.
-    if let Some(physical) = folder.location.physical() {
-        refresh_parents(&Folder::new(physical, &folder.options)?, format, entry)?;
-    }
-    refresh_parents(folder, format, entry)
+    for_each_above(folder, format, &|group, path| refresh(group, format, path, entry))
 }
 
-fn refresh_parents(folder: &Folder, format: Format, entry: Entry) -> Result<()> {
+/// Takes a group, and a node's path in it.
+type Visit<'a> = &'a dyn Fn(&Folder, &str) -> Result<()>;
+
+fn for_each_above(folder: &Folder, format: Format, visit: Visit<'_>) -> Result<()> {
+    // A node that is reached through a link may be in a group at either end of it.
+    if let Some(physical) = folder.location.physical() {
+        for_each_parent(&Folder::new(physical, &folder.options)?, format, visit)?;
+    }
+    for_each_parent(folder, format, visit)
+}
+
+fn for_each_parent(folder: &Folder, format: Format, visit: Visit<'_>) -> Result<()> {
     let mut above = folder.parent();
     let mut path = String::new();
     while let Some((group, name)) = above {
@@ -102,7 +131,7 @@ fn refresh_parents(folder: &Folder, format: Format, entry: Entry) -> Result<()> 
             break;
         }
         path = if path.is_empty() { name } else { format!("{name}/{path}") };
-        refresh(&group, format, &path, entry)?;
+        visit(&group, &path)?;
         above = group.parent();
     }
     Ok(())
@@ -123,6 +152,10 @@ pub(super) fn if_visible<T>(found: Result<Option<T>>) -> Result<Option<T>> {
 
 /// Brings the entry for `path` up to date in the copy that `group` has, if any.
 fn refresh(group: &Folder, format: Format, path: &str, entry: Entry) -> Result<()> {
+    rewrite(group, format, |copy| update_entry(copy, group, path, entry))
+}
+
+fn rewrite(group: &Folder, format: Format, edit: impl Fn(&mut Consolidated) -> Result<()>) -> Result<()> {
     // Most groups have none, and may be in folders where no lock can be made.
     if if_visible(load(group, format, &mut &*group))?.is_none() {
         return Ok(());
@@ -130,7 +163,7 @@ fn refresh(group: &Folder, format: Format, path: &str, entry: Entry) -> Result<(
     let name = format.consolidated_key();
     transact(group, &[name], |locked| {
         let Some(mut copy) = load(group, format, locked)? else { return Ok(()) };
-        update_entry(&mut copy, group, path, entry)?;
+        edit(&mut copy)?;
         locked.stage(name, &copy.to_json())
     })
 }

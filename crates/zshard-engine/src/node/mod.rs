@@ -29,6 +29,7 @@ mod draft;
 
 use zarr_meta::{ArrayMetadata, Attributes, Document, NodeKind};
 
+pub(crate) use self::consolidated::members_edited;
 pub use self::consolidated::{consolidate, node_edited};
 pub use self::copy::{read_consolidated, usable_consolidated};
 pub(crate) use self::document::not_an_array;

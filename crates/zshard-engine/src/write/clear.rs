@@ -10,7 +10,7 @@ use super::edge::Right;
 use super::edit::{self, Change, Changes, Cover, Coverage, edit};
 use super::sink::Replacement;
 use super::stored::{filled_slots, for_each_stored};
-use super::turn::Turn;
+use super::turn::{Permit, Turn};
 use crate::call::{Call, Extent, Origin, redo};
 use crate::layout::{ShardAddress, bounds};
 use crate::memory;
@@ -35,7 +35,11 @@ enum Depth {
 
 /// Resets all that the new shape of `turn` will add. The call has that shape.
 pub fn clear_ahead(call: &Call<'_>, turn: &Turn<'_>) -> Result<()> {
-    let (limits, permit) = (turn.before(), turn.permit());
+    clear_past(call, turn.before(), turn.permit())
+}
+
+/// As [`clear_ahead`], from the turn's stored shape and its permit, which threads can share.
+pub(crate) fn clear_past(call: &Call<'_>, limits: &[u64], permit: &Permit) -> Result<()> {
     let clear =
         |address: &ShardAddress| clear(call, address, limits, Right::Turn(permit), Depth::Elements).map(drop);
     // A listing would miss the absent shards that must be fenced.

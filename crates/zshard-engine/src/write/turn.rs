@@ -108,6 +108,14 @@ impl<'a> Turn<'a> {
         &self.permit
     }
 
+    /// Fails with an error that [`is_overtaken`] if another writer has taken the turn away.
+    pub fn confirm(&self) -> Result<()> {
+        if self.permit.claim.is_none() {
+            return Ok(());
+        }
+        self.permit.require_held(self.folder, &Edge::read(self.folder, self.after().format())?)
+    }
+
     /// Stores the new shape, ends the turn, and gives the metadata. Consolidated metadata is left to the caller.
     ///
     /// After an error that [`is_overtaken`], start again from [`take`](Self::take). Any other says whether the shape

@@ -49,6 +49,12 @@ def own_store(store: Any, extra_options: Mapping[str, Any]) -> tuple[Source, boo
         return None
 
 
+def folder_of(store: Any) -> Path | None:
+    """The folder on this machine that `store` plainly is."""
+    place = _place(store)
+    return place if isinstance(place, Path) else None
+
+
 def _place(store: Any) -> Place | None:
     if type(store) is LocalStore:
         return store.root
@@ -59,7 +65,8 @@ def _place(store: Any) -> Place | None:
     return None
 
 
-def _name(value: object) -> str:
+def type_name(value: object) -> str:
+    """The package and the class of `value`."""
     return f"{type(value).__module__.partition('.')[0]}.{type(value).__name__}"
 
 
@@ -68,8 +75,8 @@ def _from_fsspec(system: Any, path: str) -> Place | None:
     given.update(given.pop("client_kwargs", None) or {})
     options = {name: value for name, value in given.items() if name not in _PLUMBING and value is not None}
     path = system._strip_protocol(path)
-    match _name(system):
-        case "fsspec.AsyncFileSystemWrapper" if _name(system.sync_fs) == "fsspec.LocalFileSystem":
+    match type_name(system):
+        case "fsspec.AsyncFileSystemWrapper" if type_name(system.sync_fs) == "fsspec.LocalFileSystem":
             return Path(system.sync_fs._strip_protocol(path))
         case _ if system.storage_args:
             return None
@@ -125,7 +132,7 @@ def _is_plain_azure(options: Mapping[str, Any]) -> bool:
 
 def _from_obstore(store: Any) -> Place | None:
     """obstore is built on the engine's own client library, and has the same options."""
-    name = _name(store)
+    name = type_name(store)
     if name == "obstore.LocalStore":
         return Path(store.prefix or "/")
     if name == "obstore.HTTPStore":

@@ -1,6 +1,4 @@
-//! The native side of `zshard.pipeline`: arrays whose metadata and store zarr-python holds.
-
-mod adapter;
+//! An open store, as Python holds it. For `zshard.pipeline` it also gives arrays whose metadata zarr-python holds.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -8,10 +6,11 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use zshard::meta::Registry;
-use zshard::store::{FileStore, Store};
+use zshard::store::{FileStore, Store, Traits};
 use zshard::{ArrayMetadata, Json, Location};
 
-use self::adapter::Adapter;
+use super::adapter::Adapter;
+use super::mailbox::Post;
 use crate::array::Array;
 use crate::error::{UnsupportedError, exception, invalid};
 use crate::settings::Settings;
@@ -19,6 +18,12 @@ use crate::settings::Settings;
 /// An open store, which outlives the handles on it so that they share its connections.
 #[pyclass(module = "zshard._native", frozen)]
 pub(crate) struct Source(Arc<dyn Store>);
+
+impl Source {
+    pub(super) fn store(&self) -> Arc<dyn Store> {
+        Arc::clone(&self.0)
+    }
+}
 
 #[pymethods]
 impl Source {
@@ -32,10 +37,20 @@ impl Source {
         py.detach(|| zshard::store::open_folder(url, &options)).map(Self).map_err(exception)
     }
 
-    /// A store behind the `get`, `set` and `delete` of `bridge`. With `requests` of 0 they do not wait.
+    /// A store behind `bridge`, which says whether it `is_writable`. With `requests` of 0 it never waits.
     #[staticmethod]
-    fn adapter(bridge: Py<PyAny>, name: String, requests: usize, max_gap: u64, batch_bytes: u64) -> Self {
-        Self(Arc::new(Adapter::new(bridge, name, requests, max_gap, batch_bytes)))
+    fn adapter(
+        bridge: Bound<'_, PyAny>,
+        name: String,
+        requests: usize,
+        max_gap: u64,
+        batch_bytes: u64,
+    ) -> PyResult<Self> {
+        let traits =
+            Traits::local().with_requests(requests).with_max_gap(max_gap).with_batch_bytes(batch_bytes);
+        let traits = traits.with_writable(bridge.getattr("is_writable")?.extract()?);
+        let post = if requests == 0 { Post::direct(bridge.unbind()) } else { Post::queued(bridge)? };
+        Ok(Self(Arc::new(Adapter::new(post, name, traits))))
     }
 
     /// A handle on the chunks below `path`, which never touches a metadata key.

@@ -9,12 +9,10 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock};
 
-use pyo3::buffer::PyBuffer;
-use pyo3::prelude::*;
-use pyo3::types::PyBytes;
-use zshard::store::{Blob, BufferedUpdate, Error, Hint, KeyLocks, Object, Result, Store, Traits, Update};
+use pyo3::pybacked::PyBackedBytes;
+use zshard::store::{BufferedUpdate, Error, Hint, KeyLocks, Object, Result, Store, Traits, Update};
 
-use crate::error::with_room;
+use super::mailbox::{Answer, Operation, Post};
 
 static LOCKS: LazyLock<KeyLocks> = LazyLock::new(KeyLocks::default);
 
@@ -27,41 +25,40 @@ fn writes(key: &str) -> &'static AtomicU64 {
 
 #[derive(Clone, Debug)]
 pub(super) struct Adapter {
-    bridge: Arc<Py<PyAny>>,
+    post: Arc<Post>,
     name: Arc<str>,
     traits: Traits,
 }
 
 impl Adapter {
-    pub(super) fn new(bridge: Py<PyAny>, name: String, requests: usize, max_gap: u64, batch: u64) -> Self {
+    pub(super) fn new(post: Post, name: String, traits: Traits) -> Self {
         // The caller holds the GIL, so no fork can catch this half done.
         LazyLock::force(&LOCKS);
-        let traits = Traits::local().with_requests(requests).with_max_gap(max_gap).with_batch_bytes(batch);
-        Self { bridge: Arc::new(bridge), name: name.into(), traits }
+        Self { post: Arc::new(post), name: name.into(), traits }
     }
 
     /// The bytes `start..stop` of `key`, counted as in a Python slice.
-    fn fetch(&self, key: &str, start: Option<i64>, stop: Option<i64>) -> Result<Option<Vec<u8>>> {
-        self.call(key, |bridge| {
-            let value = bridge.call_method1("get", (key, start, stop))?;
-            let Some(buffer) = value.extract::<Option<PyBuffer<u8>>>()? else { return Ok(None) };
-            let mut bytes = with_room(buffer.len_bytes())?;
-            bytes.resize(buffer.len_bytes(), 0);
-            buffer.copy_to_slice(bridge.py(), &mut bytes)?;
-            Ok(Some(bytes))
-        })
+    fn fetch(&self, key: &str, start: Option<i64>, stop: Option<i64>) -> Result<Option<PyBackedBytes>> {
+        match self.post.ask(key, Operation::Get(start, stop), None)? {
+            Some(Answer::Bytes(bytes)) => Ok(Some(bytes)),
+            None => Ok(None),
+            Some(Answer::Names(_)) => Err(Error::io(key, io::ErrorKind::InvalidData)),
+        }
     }
 
-    /// The error carries what the store raised, which the caller raises again.
-    fn call<T>(&self, key: &str, work: impl FnOnce(&Bound<'_, PyAny>) -> PyResult<T>) -> Result<T> {
-        Python::attach(|py| work(self.bridge.bind(py)))
-            .map_err(|error| Error::io(key, io::Error::other(error)))
+    fn names(&self, prefix: &str, operation: Operation) -> Result<Vec<String>> {
+        let Some(Answer::Names(mut names)) = self.post.ask(prefix, operation, None)? else {
+            return Err(Error::unsupported(&format!("{}/{prefix}", self.name), "the store cannot be listed"));
+        };
+        names.sort_unstable();
+        names.dedup();
+        Ok(names)
     }
 }
 
 impl Store for Adapter {
     fn open(&self, key: &str) -> Result<Option<Arc<dyn Object>>> {
-        Ok(self.fetch(key, None, None)?.map(|bytes| Arc::new(Blob::new(bytes)) as _))
+        Ok(self.fetch(key, None, None)?.map(|bytes| Arc::new(Whole(bytes)) as _))
     }
 
     fn open_with(&self, key: &str, hint: Hint<'_>) -> Result<Option<Arc<dyn Object>>> {
@@ -79,26 +76,28 @@ impl Store for Adapter {
         Ok(index.map(|bytes| match bytes.len() as u64 == length {
             true => Arc::new(Ranged::new(self.clone(), key, seen, bytes, at_end)) as _,
             // The value is too short, or the store ignores ranges: either way this is all of it.
-            false => Arc::new(Blob::new(bytes)) as _,
+            false => Arc::new(Whole(bytes)) as _,
         }))
     }
 
     fn update(&self, key: &str) -> Result<Box<dyn Update + '_>> {
-        let name = key.to_owned();
-        let update = BufferedUpdate::new(self, key, move |value, _| {
+        let (name, guard) = (key.to_owned(), LOCKS.lock_unless_cancelled(key)?);
+        Ok(Box::new(BufferedUpdate::new(self, key, move |value, _| {
             writes(&name).fetch_add(1, SeqCst);
-            self.call(&name, |bridge| match value {
-                Some(bytes) => {
-                    bridge.call_method1("set", (&name, PyBytes::new(bridge.py(), &bytes))).map(drop)
-                }
-                None => bridge.call_method1("delete", (&name,)).map(drop),
-            })
-        });
-        Ok(Box::new(update.holding(LOCKS.lock_unless_cancelled(key)?)))
+            self.post.ask(&name, value.map_or(Operation::Delete, Operation::Set), Some(guard)).map(drop)
+        })))
     }
 
     fn list(&self, prefix: &str) -> Result<Vec<String>> {
-        Err(Error::unsupported(prefix, "a codec pipeline does not list its store"))
+        self.names(prefix, Operation::List)
+    }
+
+    fn list_dir(&self, prefix: &str) -> Result<Vec<String>> {
+        self.names(prefix, Operation::ListDir)
+    }
+
+    fn is_locked(&self, key: &str) -> Result<bool> {
+        Ok(LOCKS.is_locked(key))
     }
 
     fn location(&self) -> String {
@@ -108,6 +107,42 @@ impl Store for Adapter {
     fn traits(&self) -> Traits {
         self.traits
     }
+}
+
+/// A value that came in one piece, still in Python's memory. It has no version, so nothing of it is cached.
+#[derive(Debug)]
+struct Whole(PyBackedBytes);
+
+impl Whole {
+    fn slice(&self, range: Range<u64>) -> Result<&[u8]> {
+        let found = self.0.get(range.start as usize..range.end as usize);
+        found.ok_or_else(|| Error::Invalid(format!("cannot read bytes {range:?} of {}", self.0.len())))
+    }
+}
+
+impl Object for Whole {
+    fn size(&self) -> u64 {
+        self.0.len() as u64
+    }
+
+    fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        buffer.copy_from_slice(self.slice(offset..offset.saturating_add(buffer.len() as u64))?);
+        Ok(())
+    }
+
+    fn read_append(&self, range: Range<u64>, buffer: &mut Vec<u8>) -> Result<()> {
+        extend(buffer, self.slice(range)?)
+    }
+
+    fn is_fetched(&self) -> bool {
+        true
+    }
+}
+
+fn extend(buffer: &mut Vec<u8>, bytes: &[u8]) -> Result<()> {
+    buffer.try_reserve(bytes.len()).map_err(|_| Error::io("a read", io::ErrorKind::OutOfMemory))?;
+    buffer.extend_from_slice(bytes);
+    Ok(())
 }
 
 /// Stands for the shard's length. Asking for it costs a request, and many stores answer by fetching the whole
@@ -121,27 +156,27 @@ struct Ranged {
     key: String,
     /// The count of writes before the index was fetched.
     seen: u64,
-    index: Vec<u8>,
+    index: PyBackedBytes,
     index_start: u64,
 }
 
 impl Ranged {
-    fn new(store: Adapter, key: &str, seen: u64, index: Vec<u8>, at_end: bool) -> Self {
+    fn new(store: Adapter, key: &str, seen: u64, index: PyBackedBytes, at_end: bool) -> Self {
         let index_start = if at_end { UNKNOWN_SIZE - index.len() as u64 } else { 0 };
         Self { store, key: key.to_owned(), seen, index, index_start }
     }
 
-    fn bytes(&self, range: Range<u64>) -> Result<Vec<u8>> {
+    fn with_bytes<T>(&self, range: Range<u64>, take: impl FnOnce(&[u8]) -> T) -> Result<T> {
         let length = range.end - range.start;
         if range.start == self.index_start && length == self.index.len() as u64 {
-            return Ok(self.index.clone());
+            return Ok(take(&self.index));
         }
         let bytes = self.store.fetch(&self.key, Some(range.start as i64), Some(range.end as i64));
         if writes(&self.key).load(SeqCst) != self.seen {
             return Err(Error::changed(&self.key));
         }
         match bytes? {
-            Some(bytes) if bytes.len() as u64 == length => Ok(bytes),
+            Some(bytes) if bytes.len() as u64 == length => Ok(take(&bytes)),
             Some(_) => {
                 Err(Error::corrupt(&self.key, format!("its index names bytes {range:?}, past its end")))
             }
@@ -156,15 +191,10 @@ impl Object for Ranged {
     }
 
     fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        buffer.copy_from_slice(&self.bytes(offset..offset + buffer.len() as u64)?);
-        Ok(())
+        self.with_bytes(offset..offset + buffer.len() as u64, |bytes| buffer.copy_from_slice(bytes))
     }
 
     fn read_append(&self, range: Range<u64>, buffer: &mut Vec<u8>) -> Result<()> {
-        match self.bytes(range)? {
-            bytes if buffer.is_empty() => *buffer = bytes,
-            bytes => buffer.extend(bytes),
-        }
-        Ok(())
+        self.with_bytes(range, |bytes| extend(buffer, bytes))?
     }
 }

@@ -1,0 +1,36 @@
+//! The native side of `zshard.xarray.to_zarr`: the values of an append to several arrays.
+
+use numpy::prelude::*;
+use pyo3::prelude::*;
+use zshard::Rows;
+
+use crate::buffer::{self, Shape, Window};
+use crate::{call, dtype, variable};
+
+/// Stores what `blocks(name, start)` gives for the array: pairs of a corner and values, or `None` to leave the rows
+/// as the fill value.
+pub(crate) fn fill(rows: &Rows<'_>, blocks: &Bound<'_, PyAny>) -> PyResult<zshard::Result<()>> {
+    let py = blocks.py();
+    let blocks = blocks.call1((rows.name(), rows.start()))?;
+    // The engine must see its own errors as they are, since after some it tries again.
+    if blocks.is_none() {
+        return call::run(py, || Ok(rows.clear()));
+    }
+    let dtype = dtype::to_numpy(py, &rows.array().data_type())?;
+    for block in blocks.try_iter()? {
+        let (corner, values): (Vec<u64>, Bound<'_, PyAny>) = block?.extract()?;
+        let values = buffer::cast(&values, &dtype)?;
+        let written = if dtype.has_object() {
+            variable::with_elements(rows.array(), &values, |elements| Ok(rows.write(&corner, &elements)))?
+        } else {
+            let shape = Shape::from(values.shape());
+            let window = Window::or_copy(&values, &shape, &shape)?;
+            let view = window.view()?;
+            call::run(py, || Ok(rows.write_from(&corner, view)))?
+        };
+        if written.is_err() {
+            return Ok(written);
+        }
+    }
+    Ok(Ok(()))
+}
