@@ -20,6 +20,7 @@ from zshard._native import (
 )
 from zshard._nodes import Group, create, create_group, open, open_array, open_group
 from zshard._stats import Stats
+from zshard.loader import Loader
 
 __all__ = [
     "Appender",
@@ -28,6 +29,7 @@ __all__ = [
     "ConflictError",
     "CorruptError",
     "Group",
+    "Loader",
     "MetadataError",
     "MissingChunkError",
     "ShardIndex",

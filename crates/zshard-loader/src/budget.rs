@@ -10,9 +10,13 @@ use crate::order::Order;
 const THREAD_SHARE: usize = 2 << 20;
 const MAX_ROUND: usize = 64;
 const MAX_DEPTH: usize = 8;
+const MIN_HORIZON: usize = 1 << 12;
 
 /// What planning one use of a chunk takes, roughly.
 const USE_BYTES: usize = 320;
+
+/// How many uses to plan for each chunk that fits in memory. Longer waits are seldom worth their room.
+const USES_A_CHUNK: usize = 16;
 
 /// More stored bytes in flight than this do not make a server faster.
 const MAX_AHEAD: usize = 256 << 20;
@@ -47,10 +51,12 @@ impl Budget {
         let allowed = dataset.parts.iter().map(|part| part.reader.width().computing).min().unwrap_or(1);
         let threads = allowed.min(memory / 4 / thread).max(1);
 
-        let round = ((threads * THREAD_SHARE).min(memory / 16) / batch).clamp(1, MAX_ROUND);
-        // The consumer holds a batch too, while it asks for the next.
-        let depth = (memory / 4 / (round * batch)).saturating_sub(1).clamp(2, MAX_DEPTH);
-        let horizon = (memory / 32 / USE_BYTES).min((memory / smallest).saturating_mul(32).max(1 << 14));
+        let round = ((threads * THREAD_SHARE).min(memory / 32) / batch).clamp(1, MAX_ROUND);
+        // The consumer holds a batch too, while it asks for the next. Rounds past the third only even out bursts.
+        let fitting = |bytes: usize| (bytes / (round * batch)).saturating_sub(1);
+        let depth = fitting(memory / 4).clamp(2, 3).max(fitting(memory / 8)).min(MAX_DEPTH);
+        let horizon =
+            (memory / smallest).saturating_mul(USES_A_CHUNK).max(MIN_HORIZON).min(memory / 6 / USE_BYTES);
         let fixed = [(depth * round + 1) * batch, threads.saturating_mul(thread), horizon * USE_BYTES];
         let left = fixed.into_iter().fold(memory, usize::saturating_sub);
 

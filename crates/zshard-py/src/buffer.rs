@@ -161,6 +161,26 @@ impl Window {
     }
 }
 
+/// The bytes of a writable array in C order, for any thread to overwrite.
+pub(crate) struct Dense(Window);
+
+impl Dense {
+    pub(crate) fn new(array: &NdArray<'_>) -> PyResult<Option<Self>> {
+        let window = Window::new(array, array.shape(), array.shape())?;
+        Ok(window
+            .filter(|window| window.is_writable && array.is_c_contiguous() && !array.is_empty())
+            .map(Self))
+    }
+}
+
+impl AsMut<[u8]> for Dense {
+    fn as_mut(&mut self) -> &mut [u8] {
+        let Window { data, item_size, shape, .. } = &self.0;
+        // SAFETY: as in `view_mut`. The elements lie without gaps from `data` on, and there is at least one.
+        unsafe { std::slice::from_raw_parts_mut(*data, item_size * shape.iter().product::<usize>()) }
+    }
+}
+
 /// The strides of `array` broadcast to `shape`. As in NumPy's assignment, extra leading axes of 1 are dropped.
 pub(crate) fn broadcast(array: &NdArray<'_>, shape: &[usize]) -> PyResult<Strides> {
     let mut strides: Strides = smallvec![0; shape.len()];

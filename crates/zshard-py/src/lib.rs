@@ -17,6 +17,7 @@ mod import;
 mod index;
 mod json;
 mod lengths;
+mod loader;
 mod node;
 mod settings;
 mod shard;
@@ -47,6 +48,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<batch::Batch>()?;
     module.add_class::<convert::Conversion>()?;
     module.add_class::<import::Pieces>()?;
+    module.add_class::<loader::Batches>()?;
+    module.add_class::<loader::Loader>()?;
     module.add_class::<node::Group>()?;
     module.add_class::<foreign::Source>()?;
     module.add_class::<shard::ShardIndex>()?;

@@ -109,7 +109,9 @@ impl Order {
     pub(crate) fn fingerprint(&self, dataset: &Dataset, options: &LoaderOptions) -> u64 {
         let mut hash = Key(self.seed);
         let mut add = |word| hash = hash.at(word);
-        [self.total, options.batch_size as u64, options.world_size, self.share.batches].map(&mut add);
+        [self.total, options.batch_size as u64, options.world_size, self.share.batches]
+            .into_iter()
+            .for_each(&mut add);
         dataset.crop.iter().chain(self.lattice.counts.iter().flatten()).for_each(|&length| add(length));
         match &self.draw {
             Draw::Random => add(0),
@@ -154,7 +156,7 @@ impl Epoch {
         let position = share.start
             + match mixing {
                 Mixing::Window(window) => {
-                    window.position(self.key.at(LANES).at(share.start), time, share.len)
+                    window.position(self.key.at(LANES).at(share.start), time, share.samples)
                 }
                 _ => time,
             };

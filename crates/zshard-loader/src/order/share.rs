@@ -11,7 +11,7 @@ use crate::options::LoaderOptions;
 pub(crate) struct Share {
     /// Its first position in the epoch, and how many it has.
     pub(super) start: u64,
-    pub(super) len: u64,
+    pub(super) samples: u64,
     batch_size: u64,
     /// The same on every rank.
     pub(crate) batches: u64,
@@ -38,14 +38,14 @@ impl Share {
                 "{total} samples are too few to give {needed} to each of {world_size} ranks"
             ));
         }
-        let (start, len) = (rank * least + rank.min(longer), least + u64::from(rank < longer));
-        Ok(Self { start, len, batch_size, batches })
+        let (start, samples) = (rank * least + rank.min(longer), least + u64::from(rank < longer));
+        Ok(Self { start, samples, batch_size, batches })
     }
 
     /// The times of a batch's samples. A rank that would run out leaves one sample for its last batch.
     pub(crate) fn batch(&self, number: u64) -> Range<u64> {
         let start =
-            |number: u64| number.saturating_mul(self.batch_size).min(self.len - (self.batches - number));
+            |number: u64| number.saturating_mul(self.batch_size).min(self.samples - (self.batches - number));
         start(number)..start(number + 1)
     }
 
@@ -55,6 +55,6 @@ impl Share {
     }
 
     pub(crate) fn longest_batch(&self) -> usize {
-        self.batch_size.min(self.len) as usize
+        self.batch_size.min(self.samples) as usize
     }
 }
