@@ -105,6 +105,7 @@ def test_files_are_stacked_in_natural_order_unless_listed(tmp_path, planes):
     folder, values = planes
     convert(folder / "*.tif", tmp_path / "pattern")
     assert_same(zshard.open(tmp_path / "pattern")[...], values)
+    assert_same(converted(folder, tmp_path / "folder")[...], values)
     run("convert", *sorted(folder.glob("z*")), tmp_path / "shell")
     assert_same(zshard.open(tmp_path / "shell")[...], values)
     assert_same(converted([folder / "z10.tif", folder / "z2.tif"], tmp_path / "list")[...], values[[10, 2]])
@@ -176,6 +177,25 @@ def test_the_images_of_an_ome_tiff_become_a_group_and_levels_are_listed(tmp_path
     assert tuple(group["0"].dimension_names) == ("c", "y", "x")
     assert "<OME" in group["0"].attrs["tiff"]["ImageDescription"]
     assert_same(converted(f"{tmp_path}/in.ome.tif:/1", tmp_path / "one")[...], second)
+
+
+def test_the_files_of_an_ome_set_are_one_image_and_all_are_needed(tmp_path):
+    values = numbered((2, 3, 40, 50), "uint16")
+    data = (
+        '<TiffData FirstC="{0}" PlaneCount="3"><UUID FileName="c{0}.ome.tif">urn:uuid:{0}</UUID></TiffData>'
+    )
+    for channel in range(2):
+        xml = f"""<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" UUID="urn:uuid:{channel}">
+            <Image><Pixels DimensionOrder="XYZCT" Type="uint16" SizeX="50" SizeY="40" SizeZ="3" SizeC="2"
+            SizeT="1">{data.format(0)}{data.format(1)}</Pixels></Image></OME>"""
+        tifffile.imwrite(
+            tmp_path / f"c{channel}.ome.tif", values[channel], description=xml, metadata=None, **GREY
+        )
+    assert_same(converted(tmp_path / "c1.ome.tif", tmp_path / "one")[...], values)
+    assert_same(converted(tmp_path / "*.tif", tmp_path / "all")[...], values)
+    (tmp_path / "c1.ome.tif").unlink()
+    with pytest.raises(zshard.CorruptError, match="3 of its 6 planes"):
+        zshard.convert(tmp_path / "c0.ome.tif", tmp_path / "out")
 
 
 def test_diff_finds_a_changed_pixel(tmp_path, planes):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-_METADATA_NAMES = {"zarr.json", ".zarray", ".zgroup", ".zattrs", ".zmetadata"}
+METADATA_NAMES = {"zarr.json", ".zarray", ".zgroup", ".zattrs", ".zmetadata"}
 
 
 def text(value: str | bytes) -> str:
@@ -20,7 +20,7 @@ def text(value: str | bytes) -> str:
 
 
 def is_node_name(name: str | bytes) -> bool:
-    return isinstance(name, str) and bool(name.strip(".")) and name not in _METADATA_NAMES
+    return isinstance(name, str) and bool(name.strip(".")) and name not in METADATA_NAMES
 
 
 def plain(value: Any) -> Any:

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from zshard._import.attributes import METADATA_NAMES
 from zshard._native import CorruptError
 
 Kind = Literal["TIFF", "HDF5", "NetCDF"]
@@ -34,6 +35,10 @@ class Files:
 def find(source: Any) -> Files | None:
     """The files that a name or a list of names stands for. None if it is one name of something else."""
     is_list = isinstance(source, list | tuple)
+    for name in source if is_list else [source]:
+        if not isinstance(name, str | bytes | os.PathLike):
+            kinds = "a path, a list of paths, or an array with shape, dtype and slices"
+            raise TypeError(f"the source must be {kinds}: a {type(name).__name__} is none")
     given = [os.path.expanduser(os.fsdecode(name)) for name in (source if is_list else [source])]
     if not given:
         raise ValueError("the list of files is empty")
@@ -78,6 +83,8 @@ def _expanded(name: str) -> tuple[list[str], str | None]:
     """The files and the member. A name that exists means itself, whatever characters it has."""
     readings: list[tuple[str, str | None]] = [(name, None)]
     readings += [(name[: colon.start()], name[colon.end() :]) for colon in re.finditer("(?<=..):", name)]
+    if planes := _planes(name):
+        return planes, None
     for path, member in readings:
         if os.path.isfile(path) or (member is None and os.path.lexists(path)):
             return [path], member
@@ -91,6 +98,16 @@ def _expanded(name: str) -> tuple[list[str], str | None]:
             f"{path}: no file {'matches' if re.search('[*?]', path) else 'has this name'}"
         )
     return [name], None
+
+
+def _planes(folder: str) -> list[str]:
+    """The TIFF files in a folder, unless it is one of Zarr's."""
+    if not os.path.isdir(folder) or any(
+        os.path.lexists(os.path.join(folder, name)) for name in METADATA_NAMES
+    ):
+        return []
+    paths = glob.glob(os.path.join(glob.escape(folder), "*"))
+    return sorted((path for path in paths if _by_name(path) == "TIFF" and os.path.isfile(path)), key=_natural)
 
 
 def _by_name(path: str) -> Kind | None:
