@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use pyo3::exceptions::{PyTypeError, PyUserWarning};
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict, PyMapping};
-use zshard::{ConvertOptions, Method};
+use zshard::{ConvertOptions, Location, Method};
 
 use crate::error::invalid;
-use crate::node::location;
+use crate::foreign::{Intent, locate};
 use crate::settings::Settings;
 use crate::{call, import, json, lengths};
 
@@ -86,14 +86,12 @@ fn start(
     keywords: &Bound<'_, PyDict>,
     entry: Entry,
 ) -> PyResult<zshard::Conversion> {
-    let (py, own) = (keywords.py(), side(keywords, "source_storage_options")?);
-    let options = ConvertOptions::new()
-        .monitor(call::monitor())
-        .source_options(own.clone())
-        .target_options(side(keywords, "target_storage_options")?);
+    let (py, reading) = (keywords.py(), PyDict::new(keywords.py()));
+    let options = ConvertOptions::new().monitor(call::monitor());
     let options =
         keywords.iter().try_fold(options, |options, (name, value)| set(options, name.extract()?, &value))?;
-    let (place, reading) = (location(target)?, PyDict::new(py));
+    let (place, target_options) = side(target, Intent::Write, keywords)?;
+    let options = options.target_options(target_options);
     for name in READING {
         keywords.get_item(name)?.map(|value| reading.set_item(name, value)).transpose()?;
     }
@@ -102,7 +100,7 @@ fn start(
         keywords.get_item("memory")?.map(|it| lengths::bytes("memory", &it)).transpose()?,
     )?;
 
-    let source = match import::open(source, target, &reading, &own)? {
+    let source = match import::open(source, target, &reading, &engine_options(keywords, None)?)? {
         Some(imported) => {
             // Before anything is written, in case warnings are errors.
             if entry == Entry::Begin && !imported.left_out.is_empty() {
@@ -112,7 +110,7 @@ fn start(
             imported.source
         }
         None => {
-            let source = location(source)?;
+            let (source, own) = side(source, Intent::Read, keywords)?;
             let is_set =
                 |name| reading.get_item(name).is_ok_and(|value| value.is_some_and(|it| !it.is_none()));
             if is_set("concat") || is_set("variables") {
@@ -127,9 +125,24 @@ fn start(
     })
 }
 
-/// The options of the side whose storage options are under the keyword `storage`.
-fn side(keywords: &Bound<'_, PyDict>, storage: &str) -> PyResult<zshard::Options> {
-    let own = [("storage_options", keywords.get_item(storage)?)].into_py_dict(keywords.py())?;
+/// Where one side is, and its options.
+fn side(
+    at: &Bound<'_, PyAny>,
+    intent: Intent,
+    keywords: &Bound<'_, PyDict>,
+) -> PyResult<(Location, zshard::Options)> {
+    let name = if intent == Intent::Write { "target_storage_options" } else { "source_storage_options" };
+    let storage = keywords.get_item(name)?.filter(|storage| !storage.is_none());
+    let place = locate(at, intent, storage.as_ref())?;
+    // A store object has taken them for itself.
+    Ok((place.location, engine_options(keywords, storage.filter(|_| place.root.is_none()))?))
+}
+
+fn engine_options(
+    keywords: &Bound<'_, PyDict>,
+    storage: Option<Bound<'_, PyAny>>,
+) -> PyResult<zshard::Options> {
+    let own = [("storage_options", storage)].into_py_dict(keywords.py())?;
     for name in ["threads", "sync"] {
         keywords.get_item(name)?.map(|value| own.set_item(name, value)).transpose()?;
     }

@@ -15,10 +15,6 @@ use crate::index::Style;
 use crate::settings::{Settings, parse_mode};
 use crate::{builder, call, dataset, json};
 
-pub(crate) fn location(value: &Bound<'_, PyAny>) -> PyResult<Location> {
-    Ok(locate(value, Intent::Read, None)?.location)
-}
-
 /// Where `at` is, and the settings of a handle there.
 pub(crate) fn reach(
     at: &Bound<'_, PyAny>,

@@ -33,7 +33,8 @@ def describe(
         found = _describe_files(files, wanted, concat, allow_gaps, memory or _DEFAULT_MEMORY)
     else:
         return None
-    if re.search(r"\.ome\.zarr(\.zip)?[/\\]*$", os.fsdecode(target), re.IGNORECASE):
+    name = os.fsdecode(target) if isinstance(target, str | bytes | os.PathLike) else ""
+    if re.search(r"\.ome\.zarr(\.zip)?[/\\]*$", name, re.IGNORECASE):
         for node in found.nodes.values():
             if isinstance(node, Array):
                 _as_image(node)
@@ -88,6 +89,9 @@ def _as_image(array: Array) -> None:
 
 def _is_object(source: Any) -> bool:
     """Whether `source` holds values itself, rather than saying where they are."""
+    # The engine reads the chunks of zarr-python's arrays itself.
+    if isinstance(source, getattr(sys.modules.get("zarr"), "Array", ())):
+        return False
     is_array = all(hasattr(source, name) for name in ("shape", "dtype", "__getitem__"))
     return _is_h5py(source) or (is_array and not isinstance(source, str | bytes))
 

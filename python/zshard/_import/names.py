@@ -35,14 +35,14 @@ class Files:
 def find(source: Any) -> Files | None:
     """The files that a name or a list of names stands for. None if it is one name of something else."""
     is_list = isinstance(source, list | tuple)
-    for name in source if is_list else [source]:
-        if not isinstance(name, str | bytes | os.PathLike):
-            kinds = "a path, a list of paths, or an array with shape, dtype and slices"
-            raise TypeError(f"the source must be {kinds}: a {type(name).__name__} is none")
+    if not is_list and not isinstance(source, str | bytes | os.PathLike):
+        return None
+    if is_list and not all(isinstance(name, str | bytes | os.PathLike) for name in source):
+        raise TypeError("a list must hold paths: make an array of values")
     given = [os.path.expanduser(os.fsdecode(name)) for name in (source if is_list else [source])]
     if not given:
         raise ValueError("the list of files is empty")
-    if any("://" in name and not name.startswith("file://") for name in given):
+    if any(re.match(r"\w+::|(?!file://).*://", name) and not os.path.isfile(name) for name in given):
         if is_list:
             raise ValueError("only local files can be joined: download them, or mount them")
         return None
