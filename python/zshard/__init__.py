@@ -5,6 +5,7 @@
 
 from zshard._attributes import Attributes
 from zshard._convert import convert
+from zshard._image import Channel, Image, create_image, open_image, pyramid
 from zshard._native import (
     Appender,
     Array,
@@ -26,9 +27,11 @@ __all__ = [
     "Appender",
     "Array",
     "Attributes",
+    "Channel",
     "ConflictError",
     "CorruptError",
     "Group",
+    "Image",
     "Loader",
     "MetadataError",
     "MissingChunkError",
@@ -40,8 +43,11 @@ __all__ = [
     "convert",
     "create",
     "create_group",
+    "create_image",
     "morton_order",
     "open",
     "open_array",
     "open_group",
+    "open_image",
+    "pyramid",
 ]

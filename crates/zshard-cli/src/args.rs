@@ -125,11 +125,25 @@ Examples:
         /// An array or a group
         path: PathBuf,
     },
+    /// Add or rebuild the levels of an OME-Zarr image, or of each image in a plate
+    #[command(after_help = "\
+Labels get the image's levels. If the command is stopped, run it again to resume.
+
+Examples:
+  zshard pyramid image.ome.zarr
+  zshard pyramid spots.ome.zarr --levels 4 --method max")]
+    Pyramid(Pyramid),
+    /// Show the count, extremes, mean and standard deviation of each array or channel
+    #[command(
+        after_help = "Examples:\n  zshard stats image.ome.zarr\n  zshard stats volume.zarr --at '100,:,:' --bins 16"
+    )]
+    Stats(Stats),
     /// Save a plane as a PNG picture, with automatic contrast
     #[command(after_help = "\
 Examples:
   zshard view volume.zarr --at '100,:,:' -o plane.png
-  zshard view volume.zarr --at '::4,512,::4' --range 0,4095 -o overview.png")]
+  zshard view volume.zarr --at '::4,512,::4' --range 0,4095 -o overview.png
+  zshard view cells.ome.zarr --labels nuclei -o cells.png")]
     View(View),
 }
 
@@ -233,8 +247,38 @@ impl Reading {
 }
 
 #[derive(clap::Args)]
+pub(crate) struct Pyramid {
+    /// An image, or a group of images
+    pub(crate) path: PathBuf,
+    /// How many levels there are, with the finest [default: until one fits a chunk]
+    #[arg(long, value_name = "N")]
+    pub(crate) levels: Option<usize>,
+    /// mean, mode, nearest or max; labels take mode in place of mean
+    #[arg(long, value_name = "NAME", default_value_t)]
+    pub(crate) method: zshard::image::Method,
+    /// The memory to work in [default: 1GiB]
+    #[arg(long, value_name = "SIZE", value_parser = zshard::parse_size)]
+    pub(crate) memory: Option<u64>,
+    /// Do not wait for the disk: faster, but the levels cannot be trusted after a power loss
+    #[arg(long)]
+    pub(crate) no_sync: bool,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Stats {
+    /// An array or a group; of an image, the finest level counts
+    pub(crate) path: PathBuf,
+    /// An index or a slice for each axis [default: all]
+    #[arg(long, value_name = "SELECTION", value_parser = parse::picks, allow_hyphen_values = true)]
+    pub(crate) at: Option<Picks>,
+    /// Add a histogram of this many bins, which takes a second pass
+    #[arg(long, value_name = "N")]
+    pub(crate) bins: Option<usize>,
+}
+
+#[derive(clap::Args)]
 pub(crate) struct View {
-    /// An array, or a group whose first array of two or more axes is meant
+    /// An array, or a group whose first image, or first array of two or more axes, is meant
     pub(crate) path: PathBuf,
     /// An index or a slice for each axis, leaving two, or three if one is red, green and blue [default: the middle plane]
     #[arg(long, value_name = "SELECTION", value_parser = parse::picks, allow_hyphen_values = true)]
@@ -242,6 +286,12 @@ pub(crate) struct View {
     /// The values of black and white [default: all but the extreme 0.5% at each end]
     #[arg(long, value_name = "LOW,HIGH", value_parser = parse::range, allow_hyphen_values = true)]
     pub(crate) range: Option<(f64, f64)>,
+    /// An image's level; SELECTION counts in the finest [default: the finest that gives at most 2048 pixels a side]
+    #[arg(long, value_name = "N")]
+    pub(crate) level: Option<usize>,
+    /// Lay these labels over the image
+    #[arg(long, value_name = "NAME")]
+    pub(crate) labels: Option<String>,
     /// The picture to write
     #[arg(short, long, value_name = "FILE.png")]
     pub(crate) output: PathBuf,

@@ -23,8 +23,19 @@ pub(crate) enum Pick {
     Slice(Option<i64>, Option<i64>, i64),
 }
 
+impl Pick {
+    pub(crate) const WHOLE: Self = Self::Slice(None, None, 1);
+}
+
 #[derive(Debug, Clone)]
 pub(crate) struct Picks(pub(crate) Vec<Pick>);
+
+pub(crate) fn selection(picks: &[Pick]) -> zshard::Selection {
+    picks.iter().fold(zshard::Selection::all(), |selection, pick| match *pick {
+        Pick::Index(index) => selection.index(index),
+        Pick::Slice(start, stop, step) => selection.slice(start, stop, step),
+    })
+}
 
 fn unbracket(text: &str) -> &str {
     let text = text.trim();

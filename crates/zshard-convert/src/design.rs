@@ -66,6 +66,7 @@ pub(super) fn for_foreign(
     source: &Layout,
     detail: Detail,
     role: Role,
+    thin_axes: usize,
     options: &ConvertOptions,
 ) -> Result<Design> {
     let builder = match detail {
@@ -79,7 +80,7 @@ pub(super) fn for_foreign(
     {
         builder.format(options.format.unwrap_or_default()).chunks(&whole).unsharded()
     } else {
-        Shapes { source, options }.apply(builder, None)
+        Shapes { source, options }.apply(builder.thin_axes(thin_axes), None)
     };
     let metadata =
         options.compressor.iter().fold(builder, |builder, text| builder.compressor(text)).metadata()?;

@@ -24,6 +24,7 @@ mod target;
 mod work;
 
 use std::fmt;
+use std::ops::ControlFlow;
 
 use self::claim::{Claim, claim};
 use self::journal::{Phase, State};
@@ -33,12 +34,16 @@ use self::plan::Plan;
 use self::target::Target;
 use zshard_engine::node::{Replacement, Room};
 use zshard_engine::{Changed, Error, Location, Monitor, Result};
+use zshard_image::PyramidOptions;
 use zshard_source::source::Source;
 
 /// Copies an array or a group, with all below it, and gives each array's path and how it was copied.
 ///
 /// Either side may be a `.npy` file or a `.zip` store. The source is never changed. The target does
 /// not open until it is complete, and an old one stays until then. The same call resumes it after a kill or a failure.
+///
+/// OME-Zarr metadata is restated for the target's format. A target named `*.ome.zarr` is an image with a pyramid, and
+/// may open as soon as its finest level is complete.
 ///
 /// ```
 /// use zshard::{Array, ArrayBuilder, ConvertOptions, DataType, Location, Options};
@@ -74,6 +79,8 @@ pub struct Conversion {
     target: Target,
     state: State,
     resumed: bool,
+    /// For an image's pyramid, which no part makes.
+    memory: Option<u64>,
     monitor: Option<Monitor>,
 }
 
@@ -101,6 +108,7 @@ impl Conversion {
         options: &ConvertOptions,
     ) -> Result<Self> {
         let target = Target::new(target.into(), &options.target)?;
+        let source = target.adapt(source)?;
         let plan = Plan::new(&*source, &target, options)?;
         let Plan { settings, contents, .. } = plan;
         let fresh = State {
@@ -116,10 +124,10 @@ impl Conversion {
             Claim::Fresh(state) => (start(&target, &plan, state)?, false),
             Claim::Resumed(state) => (state, true),
         };
-        Ok(Self { source, target, state, resumed, monitor: options.monitor.clone() })
+        Ok(Self { source, target, state, resumed, memory: options.memory, monitor: options.monitor.clone() })
     }
 
-    /// Joins a conversion that has begun. Of `options`, only the monitor and the two sides' options count.
+    /// Joins a conversion that has begun. Of `options`, only the memory, the monitor and the two sides' options count.
     ///
     /// # Errors
     /// If the target has no conversion under way.
@@ -139,9 +147,17 @@ impl Conversion {
         options: &ConvertOptions,
     ) -> Result<Self> {
         let target = Target::new(target.into(), &options.target)?;
+        let source = target.adapt(source)?;
         let state = target.journal().state()?.filter(|state| state.phase > Phase::Claimed);
         let state = state.ok_or_else(|| not_under_way(&target))?;
-        Ok(Self { source, target, state, resumed: true, monitor: options.monitor.clone() })
+        Ok(Self {
+            source,
+            target,
+            state,
+            resumed: true,
+            memory: options.memory,
+            monitor: options.monitor.clone(),
+        })
     }
 
     /// How many parts each stage has.
@@ -208,7 +224,7 @@ impl Conversion {
         let replacement = (self.state.room == Room::Taken).then(|| self.target.replacement());
         if phase < Phase::Vacated {
             journal.remove_scratch()?;
-            self.target.publish(&journal.nodes()?, self.state.room)?;
+            self.target.publish(&journal.nodes()?, self.state.room, &self.pyramid())?;
             if let Some(replacement) = &replacement {
                 replacement.vacate()?;
                 enter(Phase::Vacated).map_err(|error| error.after(Changed::Removed))?;
@@ -232,6 +248,15 @@ impl Conversion {
             (0..parts).try_for_each(|part| self.run(stage, part))?;
         }
         self.finish()
+    }
+
+    fn pyramid(&self) -> PyramidOptions {
+        // The parts' reports have added up to the whole work already.
+        let asks = |monitor: Monitor| {
+            Monitor::new(move |_| monitor.report(0).map_or(ControlFlow::Break(()), ControlFlow::Continue))
+        };
+        let options = self.memory.into_iter().fold(PyramidOptions::new(), PyramidOptions::memory);
+        self.monitor.clone().map(asks).into_iter().fold(options, PyramidOptions::monitor)
     }
 
     /// The stored phase, if the target is still this conversion's.

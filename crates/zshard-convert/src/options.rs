@@ -4,7 +4,6 @@ use zarr_meta::Format;
 
 use zshard_engine::node::Existing;
 use zshard_engine::{Error, Monitor, Options, Result};
-use zshard_source::amendment::Amend;
 
 /// What [`convert`](crate::convert()) is to change, and how it may work.
 ///
@@ -23,7 +22,6 @@ pub struct ConvertOptions {
     pub(super) source: Options,
     pub(super) target: Options,
     pub(super) monitor: Option<Monitor>,
-    pub(super) amend: Option<Amend>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -117,12 +115,6 @@ impl ConvertOptions {
     /// Follows the work, and can stop it. The reports add up to [`Conversion::work`](crate::Conversion::work).
     pub fn monitor(self, monitor: Monitor) -> Self {
         Self { monitor: Some(monitor), ..self }
-    }
-
-    /// Lets a convention that is built on Zarr restate the target's metadata, and add files to it.
-    #[doc(hidden)]
-    pub fn amend(self, amend: Amend) -> Self {
-        Self { amend: Some(amend), ..self }
     }
 
     pub(super) fn changes_layout(&self) -> bool {

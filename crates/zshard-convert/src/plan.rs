@@ -71,9 +71,9 @@ impl Plan {
         }
         design::check_settings(options, &opened.iter().flatten().map(Chunks::metadata).collect::<Vec<_>>())?;
 
-        let mut amendments = match options.amend.filter(|_| target.kind != Kind::Npy) {
-            Some(amend) => amend(source, &nodes, options.format.unwrap_or_default())?,
-            None => BTreeMap::new(),
+        let mut amendments = match target.kind {
+            Kind::Npy => BTreeMap::new(),
+            _ => zshard_image::convert::amend(source, &nodes, options.format.unwrap_or_default())?,
         };
 
         // Another format's codecs are not kept, and nothing says that they were chosen with care.
@@ -179,7 +179,7 @@ impl ArrayPlan {
         let design = |options: &ConvertOptions| match kind {
             Kind::Npy => Ok(Design { metadata: npy::describe(source.metadata())?, same_chunks: false }),
             _ if detail == Detail::Zarr => design::for_array(layout, options),
-            _ => design::for_foreign(layout, detail, role, options),
+            _ => design::for_foreign(layout, detail, role, amendment.thin_axes, options),
         };
         let rounding = options
             .keepbits

@@ -14,7 +14,9 @@ use super::part::NewNode;
 use zshard_engine::folder::Folder;
 use zshard_engine::node::{self, Existing, Replacement, Room};
 use zshard_engine::{Error, Location, Options, Result, WriteMode};
+use zshard_image::{PyramidOptions, convert as image};
 use zshard_source::npy;
+use zshard_source::source::Source;
 
 /// The name of a file's contents in its folder.
 const DATA: &str = "data";
@@ -61,6 +63,11 @@ impl Target {
 
     pub(super) fn location(&self) -> &Location {
         &self.location
+    }
+
+    /// `source` as an image, if the target's name asks for one.
+    pub(super) fn adapt(&self, source: Box<dyn Source>) -> Result<Box<dyn Source>> {
+        if image::is_image_name(&self.location) { image::adapt(source) } else { Ok(source) }
     }
 
     pub(super) fn journal(&self) -> Journal<'_> {
@@ -139,17 +146,25 @@ impl Target {
     }
 
     /// Makes the result whole, and unless an old target is in its place, lets readers see it. It can be repeated.
-    pub(super) fn publish(&self, nodes: &[NewNode], room: Room) -> Result<()> {
+    pub(super) fn publish(&self, nodes: &[NewNode], room: Room, pyramid: &PyramidOptions) -> Result<()> {
         if self.kind == Kind::Npy {
             return self.move_npy();
         }
         self.folder.store.sweep(&self.node("", room)?.prefix)?;
+        let (root, is_image) = (self.node("", room)?, image::is_image_name(&self.location));
+        // The root comes last. Once it is there, the images' attributes say how far their pyramids have got.
+        let is_stored = is_image && node::is_node(&root)?;
         for node in nodes.iter().rev() {
             let folder = self.node(&node.path, room)?;
-            node::publish(&folder, &node.document)?;
+            if !is_stored {
+                node::publish(&folder, &node.document)?;
+            }
             if node.consolidated {
                 node::consolidate(&folder, node.document.format())?;
             }
+        }
+        if is_image {
+            image::finish(root, pyramid)?;
         }
         if self.kind == Kind::Zip { self.write_zip() } else { Ok(()) }
     }

@@ -47,7 +47,7 @@ mod sealed {
 }
 
 /// Checks `T` against the array, and gives a heap if its elements need one.
-pub(crate) fn heap_for<T: Element>(metadata: &ArrayMetadata) -> Result<Option<Heap>> {
+pub fn heap_for<T: Element>(metadata: &ArrayMetadata) -> Result<Option<Heap>> {
     let data_type = metadata.data_type();
     if !T::fits(data_type) {
         let given = std::any::type_name::<T>();

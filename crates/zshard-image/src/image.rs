@@ -1,9 +1,10 @@
 //! The handle on an image.
 
 use zarr_meta::{Attributes, Format};
-use zshard_engine::{Array, Error, Group, Location, Options, Result};
+use zshard_engine::{Array, Error, Group, Location, Node, Options, Result};
 
 use crate::ome::{self, Axis, Channel, Multiscale};
+use crate::steps::Steps;
 
 /// An OME-Zarr image: a group with an array for each level of resolution.
 ///
@@ -21,7 +22,7 @@ impl Image {
     /// # Errors
     /// If there is no image or there are several, or the metadata does not fit the arrays.
     pub fn open(location: impl Into<Location>, options: &Options) -> Result<Self> {
-        let group = Group::open(location, options)?;
+        let group = open_group(location.into(), options)?;
         let mut found = image_groups(&group)?;
         if found.len() > 1 {
             let paths: Vec<_> = found.iter().take(3).map(|(path, _)| path).collect();
@@ -39,6 +40,10 @@ impl Image {
     /// If it is none, or the metadata does not fit the arrays.
     pub fn from_group(group: Group) -> Result<Self> {
         let multiscale = multiscale(group.location(), group.format(), &group.attributes()?)?;
+        Self::of(group, multiscale)
+    }
+
+    pub(crate) fn of(group: Group, multiscale: Multiscale) -> Result<Self> {
         let level = |dataset: &ome::Dataset| {
             let array = group.array(&dataset.path)?;
             let (rank, axes) = (array.shape().len(), multiscale.axes.len());
@@ -98,15 +103,23 @@ impl Image {
         Self::from_group(self.group.group(&format!("labels/{name}"))?)
     }
 
-    #[doc(hidden)]
-    pub fn multiscale(&self) -> &Multiscale {
-        &self.multiscale
+    /// The steps between its levels.
+    pub(crate) fn steps(&self) -> Result<Steps> {
+        let own = |fault| blame(self.group.location(), self.group.format(), fault);
+        ome::check_axes(self.axes()).map_err(own)?;
+        Steps::of(&self.multiscale).ok_or_else(|| self.needs_pyramid())
+    }
+
+    pub(crate) fn needs_pyramid(&self) -> Error {
+        let location = self.group.location();
+        Error::InvalidArgument(format!(
+            "the levels of {location} are not halves of each other: rebuild them with pyramid"
+        ))
     }
 }
 
 /// The groups that are images, with their paths: `root` itself, or else those below it, without their labels.
-#[doc(hidden)]
-pub fn image_groups(root: &Group) -> Result<Vec<(String, Group)>> {
+pub(crate) fn image_groups(root: &Group) -> Result<Vec<(String, Group)>> {
     if ome::is_image(&root.attributes()?) {
         return Ok(vec![(String::new(), root.clone())]);
     }
@@ -125,12 +138,28 @@ pub fn image_groups(root: &Group) -> Result<Vec<(String, Group)>> {
 /// The image that the attributes of the group at `location` describe.
 pub(crate) fn multiscale(location: &Location, format: Format, attributes: &Attributes) -> Result<Multiscale> {
     let found = Multiscale::read(attributes).map_err(|fault| blame(location, format, fault))?;
-    found.ok_or_else(|| {
-        Error::InvalidArgument(format!("{location} is no OME-Zarr image: its attributes have no multiscales"))
-    })
+    found.ok_or_else(|| no_image(location))
+}
+
+pub(crate) fn no_image(location: &Location) -> Error {
+    Error::InvalidArgument(format!(
+        "{location} is no OME-Zarr image: convert an array to NAME.ome.zarr to make one"
+    ))
+}
+
+/// The group at `location`. An array there is refused with the way to make an image of it.
+pub(crate) fn open_group(location: Location, options: &Options) -> Result<Group> {
+    match zshard_engine::open(location, options)? {
+        Node::Group(group) => Ok(group),
+        Node::Array(array) => Err(no_image(array.location())),
+    }
+}
+
+/// The file that has a group's attributes.
+pub(crate) fn attributes_key(format: Format) -> &'static str {
+    if format == Format::V2 { ".zattrs" } else { "zarr.json" }
 }
 
 pub(crate) fn blame(location: &Location, format: Format, fault: ome::Fault) -> Error {
-    let name = if format == Format::V2 { ".zattrs" } else { "zarr.json" };
-    Error::metadata(format!("{location}/{name}"), fault)
+    Error::metadata(format!("{location}/{}", attributes_key(format)), fault)
 }

@@ -8,6 +8,7 @@ use zarr_meta::{ArrayMetadata, Attributes, Document, Json, NodeKind};
 use super::Inspector;
 use zshard_engine::call::Access;
 use zshard_engine::{Error, Result};
+use zshard_image::ome::Neutral;
 use zshard_source::blocks::{Blocks, Sizing};
 use zshard_source::chunks::{Chunks, read_regions, touched};
 use zshard_source::grid::{self, Block, Coords, Region};
@@ -58,19 +59,19 @@ pub struct Mismatch {
 
 impl Inspector {
     /// Compares values, shapes, types, fill values, dimension names and attributes with `other`'s.
-    /// Chunks, shards, codecs and the Zarr format play no part. A `.npy` file has only the first three.
+    /// Chunks, shards, codecs and the versions of Zarr and OME-Zarr play no part.
+    /// A `.npy` file has only the first three.
     ///
     /// # Errors
     /// If either side is missing or damaged, or has keys that look like chunks but that its metadata does not
     /// account for.
     pub fn diff(&self, other: &Self) -> Result<Vec<Difference>> {
         let mut nodes = BTreeMap::<String, [Option<Document>; 2]>::new();
+        let mut images = [Neutral::default(), Neutral::default()];
         for (side, inspector) in [self, other].into_iter().enumerate() {
-            inspector
-                .source
-                .all_nodes()?
-                .into_iter()
-                .for_each(|(path, node)| nodes.entry(path).or_default()[side] = Some(node));
+            let own = inspector.source.all_nodes()?;
+            images[side] = Neutral::new(&own);
+            own.into_iter().for_each(|(path, node)| nodes.entry(path).or_default()[side] = Some(node));
         }
         let mut differences = Vec::new();
         for (path, nodes) in &nodes {
@@ -82,14 +83,23 @@ impl Inspector {
                 continue;
             };
             if a.kind() == NodeKind::Group {
-                facts.attributes(a.attributes(), b.attributes());
+                match images.each_ref().map(|side| side.groups.get(path)) {
+                    [Some(own), Some(other)] => facts.attributes(own, other),
+                    _ => facts.attributes(a.attributes(), b.attributes()),
+                }
                 continue;
             }
             let sides = [self.source.array(path, a)?, other.source.array(path, b)?];
-            if facts.arrays(
-                sides.each_ref().map(Chunks::metadata),
-                self.source.detail().min(other.source.detail()),
-            ) {
+            let mut described = sides.each_ref().map(|side| side.metadata().clone());
+            // The names of a level's axes are its image's, which only one version repeats in the array.
+            if images.iter().all(|side| side.levels.contains(path)) {
+                let names = described.each_ref().map(|side| side.dimension_names().map(Json::from));
+                if names.iter().all(Option::is_some) {
+                    facts.compare("dimension_names", names);
+                }
+                described.iter_mut().for_each(|side| _ = side.set_dimension_names(&[]));
+            }
+            if facts.arrays(described.each_ref(), self.source.detail().min(other.source.detail())) {
                 differences.extend(self.compare_values(path, &sides)?);
             }
         }

@@ -31,7 +31,7 @@ pub struct Verification {
 }
 
 impl Inspector {
-    /// Decodes every stored chunk. Damage does not stop it.
+    /// Decodes every stored chunk, and compares OME-Zarr metadata with the arrays. Damage does not stop it.
     ///
     /// # Errors
     /// If there is no node, the store cannot be listed, or the monitor stops it.

@@ -15,19 +15,33 @@ pub(super) struct Walk<'a> {
     inspector: &'a Inspector,
     pub(super) arrays: Vec<(String, Chunks, Cells)>,
     pub(super) damage: Vec<Damage>,
+    nodes: Vec<(String, Document)>,
 }
 
 impl<'a> Walk<'a> {
     pub(super) fn run(inspector: &'a Inspector) -> Result<Self> {
-        let mut walk = Self { inspector, arrays: Vec::new(), damage: Vec::new() };
+        let mut walk = Self { inspector, arrays: Vec::new(), damage: Vec::new(), nodes: Vec::new() };
         let source = &inspector.source;
         if source.detail() == Detail::Zarr {
-            return walk.visit("", None).map(|()| walk);
+            walk.visit("", None)?;
+            walk.check_images();
+            return Ok(walk);
         }
         for (path, document) in source.nodes()?.iter().filter(|(_, node)| node.kind() == NodeKind::Array) {
             walk.add(path, source.array(path, document)?)?;
         }
         Ok(walk)
+    }
+
+    fn check_images(&mut self) {
+        // What lies in a document that cannot be read would be reported as missing.
+        let is_metadata =
+            |damage: &Damage| damage.key.rsplit('/').next().is_some_and(zarr_meta::is_metadata_name);
+        if !self.damage.iter().any(is_metadata) {
+            for (key, cause) in zshard_image::ome::faults(&self.nodes) {
+                self.blame("", &key, cause);
+            }
+        }
     }
 
     fn add(&mut self, path: &str, array: Chunks) -> Result<()> {
@@ -79,6 +93,7 @@ impl<'a> Walk<'a> {
                     .map_or(Ok(()), |names| self.members(path, &names, None));
             }
         };
+        self.nodes.push((path.to_owned(), document.clone()));
         if document.kind() == NodeKind::Array {
             return self
                 .attempt(path, source.array(path, &document))?

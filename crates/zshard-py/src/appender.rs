@@ -1,20 +1,49 @@
-//! The stream that `Array.appender` returns.
+//! The stream that `Array.appender` and `Image.appender` return.
 
 use numpy::PyArrayDescr;
 use numpy::prelude::*;
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
-use zshard::AppenderOptions;
+use zshard::image::ImageAppender;
+use zshard::{AppenderOptions, View};
 
 use crate::buffer::{self, Dtype, Shape, Window};
 use crate::{call, lengths};
 
-/// Takes frames, and adds them to the end of an array in the background. Made by `Array.appender`.
+/// Declares what the appenders of arrays and of images share, and has both types implement it.
+macro_rules! stream {
+    ($(fn $name:ident($($argument:ident: $type:ty)?) -> $result:ty;)*) => {
+        pub(crate) trait Stream: Send + Sync {
+            $(fn $name(&self $(, $argument: $type)?) -> $result;)*
+        }
+
+        impl Stream for zshard::Appender {
+            $(fn $name(&self $(, $argument: $type)?) -> $result { Self::$name(self $(, $argument)?) })*
+        }
+
+        impl Stream for ImageAppender {
+            $(fn $name(&self $(, $argument: $type)?) -> $result { Self::$name(self $(, $argument)?) })*
+        }
+    };
+}
+
+stream! {
+    fn append_from(frames: View<'_>) -> zshard::Result<()>;
+    fn flush() -> zshard::Result<()>;
+    fn close() -> zshard::Result<()>;
+    fn accepted() -> u64;
+    fn stored() -> u64;
+    fn abandon() -> ();
+    fn is_open() -> bool;
+}
+
+/// Takes frames, and adds them to the end of an array in the background. Made by `Array.appender`
+/// and `Image.appender`.
 ///
 /// Leaving its `with` block stores every frame that it accepted, after an exception or Ctrl-C too.
 #[pyclass(module = "zshard", frozen)]
 pub(crate) struct Appender {
-    inner: zshard::Appender,
+    inner: Box<dyn Stream>,
     dtype: Py<PyArrayDescr>,
 }
 
@@ -31,7 +60,11 @@ impl Appender {
         if let Some(memory) = memory {
             options = options.memory(lengths::bytes("memory", memory)?);
         }
-        Ok(Self { inner: call::run(py, || array.appender(&options))?, dtype: dtype.unbind() })
+        Ok(Self::of(call::run(py, || array.appender(&options))?, dtype))
+    }
+
+    pub(crate) fn of(stream: impl Stream + 'static, dtype: Dtype<'_>) -> Self {
+        Self { inner: Box::new(stream), dtype: dtype.unbind() }
     }
 
     /// Closes. The first signal is put off until the frames are stored, unless `signal` was that; the next gives up.

@@ -13,6 +13,7 @@ mod dataset;
 mod dtype;
 mod error;
 mod foreign;
+mod image;
 mod import;
 mod index;
 mod json;
@@ -47,6 +48,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<array::Indexer>()?;
     module.add_class::<batch::Batch>()?;
     module.add_class::<convert::Conversion>()?;
+    module.add_class::<image::Image>()?;
     module.add_class::<import::Pieces>()?;
     module.add_class::<loader::Batches>()?;
     module.add_class::<loader::Loader>()?;
@@ -57,6 +59,9 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<array::Task>()?;
     module.add_function(wrap_pyfunction!(array::finished_tasks, module)?)?;
     module.add_function(wrap_pyfunction!(convert::convert, module)?)?;
+    module.add_function(wrap_pyfunction!(image::create_image, module)?)?;
+    module.add_function(wrap_pyfunction!(image::open_image, module)?)?;
+    module.add_function(wrap_pyfunction!(image::pyramid, module)?)?;
     module.add_function(wrap_pyfunction!(node::open, module)?)?;
     module.add_function(wrap_pyfunction!(node::create_array, module)?)?;
     module.add_function(wrap_pyfunction!(node::create_group, module)?)?;

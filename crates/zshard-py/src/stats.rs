@@ -3,7 +3,7 @@
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use zshard::meta::Number;
-use zshard::{Bins, Selection};
+use zshard::{ArrayBuilder, Bins, Location, Options, Selection};
 
 use crate::array::Array;
 use crate::call;
@@ -27,10 +27,19 @@ pub(crate) fn stats<'py>(
         GivenBins::Even(count) => Bins::Even(count),
         GivenBins::Edges(edges) => Bins::Edges(edges),
     });
-    let selection = if index.is_empty() { Selection::all().range(0..0) } else { index.selection };
-    let found = call::run(py, || match &bins {
-        Some(bins) => array.inner.stats_with_bins(selection, bins),
-        None => array.inner.stats(selection),
+    let found = call::run(py, || {
+        // An array without axes has no selection of nothing.
+        let nothing =
+            || ArrayBuilder::new(&[0], array.inner.data_type()).create(Location::memory(), &Options::new());
+        let (array, selection) = if index.is_empty() {
+            (nothing()?, Selection::all())
+        } else {
+            (array.inner.clone(), index.selection)
+        };
+        match &bins {
+            Some(bins) => array.stats_with_bins(selection, bins),
+            None => array.stats(selection),
+        }
     })?;
     let number = |number: Number| match number.as_i128().filter(|_| number.is_integer()) {
         Some(integer) => integer.into_pyobject(py).map(Bound::into_any),

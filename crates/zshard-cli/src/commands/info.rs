@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use zshard::image::ome::{self, Multiscale, Tree};
+use zshard::image::{Axis, Channel};
 use zshard::inspect::Storage;
 use zshard::meta::{Document, NodeKind, Summary};
 use zshard::{Error, Json, Location};
@@ -30,7 +32,10 @@ pub(super) fn run(common: &Common, path: &Path, depth: Depth) -> Outcome {
         return Ok(npy(&root, nodes[0].1.summary()));
     }
     let (mut lines, mut entries, mut total, mut is_good) = (Vec::new(), Vec::new(), Storage::default(), true);
+    let tree = Tree::new(&nodes);
     for (path, document) in &nodes {
+        let image = Multiscale::read(document.attributes()).ok().flatten().filter(|_| tree.is_image(path));
+        let image = image.map(|image| Picture { tree: &tree, path, document, image });
         let storage = (with_storage && document.kind() == NodeKind::Array).then(|| inspector.storage(path));
         match &storage {
             Some(Ok(storage)) => total += *storage,
@@ -42,11 +47,11 @@ pub(super) fn run(common: &Common, path: &Path, depth: Depth) -> Outcome {
             None => (0, root.as_str()),
         };
         lines.extend(
-            describe(name, document, storage.as_ref())
+            describe(name, document, image.as_ref(), storage.as_ref())
                 .iter()
                 .map(|line| format!("{}{line}", "  ".repeat(depth))),
         );
-        entries.push(to_json(path, document, storage.as_ref()));
+        entries.push(to_json(path, document, image.as_ref(), storage.as_ref()));
     }
     lines.extend((with_storage && nodes.len() > 1).then(|| format!("in all: {}", describe_storage(&total))));
     Ok(Report { lines, json: Json::object([("nodes", Json::array(entries))]), is_good })
@@ -64,11 +69,17 @@ fn npy(name: &str, summary: Summary) -> Report {
     Report { lines, json: Json::object([("nodes", Json::array([Json::object(node)]))]), is_good: true }
 }
 
-fn describe(name: &str, document: &Document, storage: Option<&Measured>) -> Vec<String> {
+fn describe(
+    name: &str,
+    document: &Document,
+    image: Option<&Picture<'_>>,
+    storage: Option<&Measured>,
+) -> Vec<String> {
     let format = document.format();
     let mut lines = Vec::new();
     if document.kind() == NodeKind::Group {
         lines.push(format!("{name}: group, Zarr {format}"));
+        lines.extend(image.iter().flat_map(|image| image.describe()).map(|line| format!("  {line}")));
     } else {
         let summary = document.summary();
         let shape = summary.shape.as_deref().map_or_else(|| "?".to_owned(), text::shape);
@@ -91,6 +102,59 @@ fn describe(name: &str, document: &Document, storage: Option<&Measured>) -> Vec<
         document.attributes().iter().map(|(key, value)| format!("  @{key} = {}", text::value(value))),
     );
     lines
+}
+
+/// A group that is an OME-Zarr image.
+struct Picture<'a> {
+    tree: &'a Tree<'a>,
+    path: &'a str,
+    document: &'a Document,
+    image: Multiscale,
+}
+
+impl Picture<'_> {
+    fn describe(&self) -> Vec<String> {
+        let Self { tree, path, document, image } = self;
+        let axis = |axis: &Axis| {
+            axis.unit.as_ref().map_or_else(|| axis.name.clone(), |unit| format!("{} ({unit})", axis.name))
+        };
+        let kind = if ome::is_labels(document.attributes()) { "label image" } else { "image" };
+        let mut lines =
+            vec![format!("OME-Zarr {kind}, axes {}", text::join(image.axes.iter().map(axis), ", "))];
+        for (number, level) in image.datasets.iter().enumerate() {
+            let shape = tree
+                .shape(path, &level.path)
+                .map_or_else(|| "missing".to_owned(), |shape| text::shape(&shape));
+            let spacing = text::join(image.scale(number).into_iter().map(text::number), ", ");
+            lines.push(format!("level {number}: {shape}, spacing {spacing}"));
+        }
+        let names = self.channel_names();
+        let shown = text::join(names.iter().map(|name| name.as_deref().unwrap_or("-")), ", ");
+        lines.extend(names.iter().any(Option::is_some).then(|| format!("channels {shown}")));
+        lines
+    }
+
+    fn channel_names(&self) -> Vec<Option<String>> {
+        Channel::read(self.document.attributes()).into_iter().map(|channel| channel.name).collect()
+    }
+
+    fn to_json(&self) -> Json {
+        let Self { tree, path, image, .. } = self;
+        let level = |(number, level): (usize, &ome::Dataset)| {
+            Json::object([
+                ("path", level.path.as_str().into()),
+                ("shape", tree.shape(path, &level.path).into()),
+                ("scale", image.scale(number).into()),
+                ("translation", image.translation(number).into()),
+            ])
+        };
+        Json::object([
+            ("axes", Json::array(image.axes.iter().map(|axis| axis.name.as_str()))),
+            ("units", Json::array(image.axes.iter().map(|axis| axis.unit.as_deref()))),
+            ("levels", Json::array(image.datasets.iter().enumerate().map(level))),
+            ("channels", self.channel_names().into()),
+        ])
+    }
 }
 
 fn describe_layout(summary: &Summary) -> String {
@@ -121,7 +185,7 @@ fn describe_storage(storage: &Storage) -> String {
     )
 }
 
-fn to_json(path: &str, document: &Document, storage: Option<&Measured>) -> Json {
+fn to_json(path: &str, document: &Document, image: Option<&Picture<'_>>, storage: Option<&Measured>) -> Json {
     let is_array = document.kind() == NodeKind::Array;
     let mut fields = vec![
         ("path", path.into()),
@@ -140,6 +204,7 @@ fn to_json(path: &str, document: &Document, storage: Option<&Measured>) -> Json 
             ("dimension_names", summary.dimension_names.into()),
         ]);
     }
+    fields.extend(image.map(|image| ("image", image.to_json())));
     fields.push(("attributes", document.attributes().clone().into()));
     fields.extend(storage.map(|storage| match storage {
         Ok(storage) => ("storage", storage_json(storage)),

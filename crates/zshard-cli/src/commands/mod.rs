@@ -4,7 +4,9 @@ mod compact;
 mod convert;
 mod diff;
 mod info;
+mod pyramid;
 mod shard;
+mod stats;
 mod verify;
 mod view;
 
@@ -33,6 +35,8 @@ pub(crate) fn run(Args { command, common }: &Args, importer: Importer) -> Outcom
         Command::Convert(args) => convert::run(common, args, importer),
         Command::Diff { a, b, reading } => diff::run(common, [a, b], reading, importer),
         Command::Compact { path } => compact::run(common, path),
+        Command::Pyramid(args) => pyramid::run(common, args),
+        Command::Stats(args) => stats::run(common, args),
         Command::View(args) => view::run(common, args),
     }
 }

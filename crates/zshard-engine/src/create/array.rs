@@ -38,6 +38,7 @@ pub struct ArrayBuilder {
     chunks: Option<Vec<u64>>,
     outer: Outer,
     chunk_bytes: Option<u64>,
+    thin_axes: usize,
     index: IndexFormat,
     pub(super) codecs: Option<Vec<Codec>>,
     pub(super) compressor: Option<String>,
@@ -66,6 +67,7 @@ impl ArrayBuilder {
             chunks: None,
             outer: Outer::Default,
             chunk_bytes: None,
+            thin_axes: 0,
             index: IndexFormat::default(),
             codecs: None,
             compressor: None,
@@ -115,6 +117,24 @@ impl ArrayBuilder {
     pub fn shard_bytes(self, bytes: u64) -> Self {
         let is_open = matches!(self.outer, Outer::Default | Outer::ShardBytes(_));
         if is_open { Self { outer: Outer::ShardBytes(bytes), ..self } } else { self }
+    }
+
+    /// Has a chunk that is chosen be one element long on the first `count` axes, which a shard then spans last.
+    #[doc(hidden)]
+    pub fn thin_axes(self, count: usize) -> Self {
+        Self { thin_axes: count, ..self }
+    }
+
+    /// As [`compressor`](Self::compressor), unless one or the codecs are set already.
+    #[doc(hidden)]
+    pub fn default_compressor(self, text: &str) -> Self {
+        if self.compressor.is_none() && self.codecs.is_none() { self.compressor(text) } else { self }
+    }
+
+    /// What [`overwrite`](Self::overwrite) has set.
+    #[doc(hidden)]
+    pub fn existing(&self) -> Existing {
+        self.existing
     }
 
     /// Sets where a shard's index lies and how it is encoded.
@@ -279,20 +299,23 @@ impl ArrayBuilder {
     fn layout(&self, format: Format, codecs: &[Codec]) -> Result<(Vec<GridAxis>, Option<Vec<u64>>)> {
         let is_whole_shard = codecs.iter().any(|codec| matches!(codec, Codec::Sharding { .. }));
         let regular = |shape: &[u64]| shape.iter().copied().map(GridAxis::regular).collect();
+        let thin = |shape: &[u64]| shapes::thin(shape, self.thin_axes);
         let chunks = |default| {
-            self.chunks.clone().unwrap_or_else(|| shapes::chunk(&self.shape, self.chunk_target(default)))
+            self.chunks
+                .clone()
+                .unwrap_or_else(|| shapes::chunk(&thin(&self.shape), self.chunk_target(default)))
         };
         let sharded = |shard_bytes: u64, most_chunks: u64| {
             // A small shard still gets dozens of chunks, unless they would be too small to compress.
             let chunks = chunks((shard_bytes / 64).clamp(4 << 10, CHUNK_BYTES).min(shard_bytes));
             let target = self.elements(shard_bytes).min(shapes::volume(&chunks).saturating_mul(most_chunks));
-            (regular(&shapes::shard(&self.shape, &chunks, target)), Some(chunks))
+            (regular(&shapes::shard(&self.shape, self.thin_axes, &chunks, target)), Some(chunks))
         };
         let (grid, inner) = match &self.outer {
             Outer::Grid(grid) => (grid.clone(), self.chunks.clone().filter(|_| !is_whole_shard)),
             Outer::Shards(shards) if is_whole_shard => (regular(shards), None),
             Outer::Shards(shards) => {
-                let within = || shapes::chunk_within(shards, self.chunk_target(CHUNK_BYTES));
+                let within = || shapes::chunk_within(&thin(shards), self.chunk_target(CHUNK_BYTES));
                 (regular(shards), Some(self.chunks.clone().unwrap_or_else(within)))
             }
             _ if is_whole_shard && self.chunks.is_none() => {

@@ -12,12 +12,19 @@ pub(super) fn chunk(shape: &[u64], target: u64) -> Vec<u64> {
     })
 }
 
-/// A shard of at most `target` elements, or else one chunk, made of whole chunks.
-pub(super) fn shard(shape: &[u64], chunk: &[u64], target: u64) -> Vec<u64> {
-    grow(chunk.to_vec(), shape, target, |axis, edge| match shape[axis] {
-        0 => edge.checked_mul(2),
-        len => (edge < len).then(|| edge.saturating_mul(2).min(len.next_multiple_of(chunk[axis]))),
+/// A shard of at most `target` elements, or else one chunk, made of whole chunks. The first `thin_axes` grow last.
+pub(super) fn shard(shape: &[u64], thin_axes: usize, chunk: &[u64], target: u64) -> Vec<u64> {
+    [&thin(shape, thin_axes), shape].into_iter().fold(chunk.to_vec(), |edges, shape| {
+        grow(edges, shape, target, |axis, edge| match shape[axis] {
+            0 => edge.checked_mul(2),
+            len => (edge < len).then(|| edge.saturating_mul(2).min(len.next_multiple_of(chunk[axis]))),
+        })
     })
+}
+
+/// `shape` with the length 1 on its first `count` axes.
+pub(super) fn thin(shape: &[u64], count: usize) -> Vec<u64> {
+    shape.iter().enumerate().map(|(axis, &len)| if axis < count { 1 } else { len }).collect()
 }
 
 /// A chunk of about `target` elements that divides `shard`.

@@ -26,7 +26,8 @@ pub fn open(location: impl Into<Location>, options: &Options) -> Result<Node> {
 }
 
 impl Node {
-    pub(crate) fn at(folder: Folder) -> Result<Self> {
+    #[doc(hidden)]
+    pub fn at(folder: Folder) -> Result<Self> {
         let (seen, mut witness) = (node::changes(), Witness::default());
         let document = Document::read(&mut witness.reading(&folder))?;
         match document.ok_or_else(|| folder.not_found())? {
@@ -93,7 +94,8 @@ impl Group {
         Folder::new(location.into(), options)?.or_archive(Self::at)
     }
 
-    pub(crate) fn at(folder: Folder) -> Result<Self> {
+    #[doc(hidden)]
+    pub fn at(folder: Folder) -> Result<Self> {
         Node::at(folder)?.into_group()
     }
 
@@ -108,6 +110,11 @@ impl Group {
     /// Where it is.
     pub fn location(&self) -> &Location {
         &self.folder.location
+    }
+
+    #[doc(hidden)]
+    pub fn folder(&self) -> &Folder {
+        &self.folder
     }
 
     /// The version of Zarr that it is stored in, and that new members get.

@@ -8,7 +8,7 @@
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
-use zarr_meta::{Document, Json, NodeKind, Source};
+use zarr_meta::{Document, Format, Json, NodeKind, Source};
 
 use super::consolidated::node_replaced;
 use super::document::is_node;
@@ -24,9 +24,9 @@ use crate::{Error, Result};
 
 /// Stores a new node with nothing in it, and the groups that are missing above it.
 pub fn create(folder: &Folder, document: &Document, existing: Existing) -> Result<()> {
-    let (lock, room) = enter(folder, document, document.kind(), existing)?;
+    let (lock, room) = enter(folder, document.format(), document.kind(), existing)?;
     if room == Room::Taken {
-        return replace(folder, document, |_| Ok(()));
+        return replace(folder, |_| Ok(document.clone()));
     }
     write_new(folder, document)?;
     // A rival that fills looks for a node after it has claimed, so at least one of the two sees the other.
@@ -46,17 +46,27 @@ pub fn create_filled(
     existing: Existing,
     fill: impl FnOnce(&Folder) -> Result<()>,
 ) -> Result<()> {
+    create_described(folder, document.format(), existing, |draft| fill(draft).map(|()| document.clone()))
+}
+
+/// As [`create_filled`], for a node whose document `fill` gives, having seen the values.
+pub fn create_described(
+    folder: &Folder,
+    format: Format,
+    existing: Existing,
+    fill: impl FnOnce(&Folder) -> Result<Document>,
+) -> Result<()> {
     // Not even a group may adopt what is there, since a failure empties the folder.
-    let (lock, room) = enter(folder, document, NodeKind::Array, existing)?;
+    let (lock, room) = enter(folder, format, NodeKind::Array, existing)?;
     if room == Room::Taken {
-        return replace(folder, document, fill);
+        return replace(folder, fill);
     }
     let claim = Claim::take(folder, Existing::Refuse)?;
     if !folder.store.traits().vouches_for_locks() && is_node(folder)? {
         claim.release();
         return Err(Error::already_exists(&folder.location));
     }
-    match fill(folder).and_then(|()| claim.confirm()).and_then(|()| write(folder, document)) {
+    match fill(folder).and_then(|document| claim.confirm().and_then(|()| write(folder, &document))) {
         Ok(()) => claim.release(),
         Err(error) => {
             _ = claim.abandon();
@@ -69,17 +79,17 @@ pub fn create_filled(
 
 fn enter<'a>(
     folder: &'a Folder,
-    document: &Document,
+    format: Format,
     adopts_as: NodeKind,
     existing: Existing,
 ) -> Result<(Locked<'a>, Room)> {
     folder.require_writable()?;
-    make_parents(folder, document.format())?;
+    make_parents(folder, format)?;
     let lock = Locked::new(folder, &[CREATING])?;
     Ok((lock, make_room(folder, adopts_as, existing)?))
 }
 
-fn replace(folder: &Folder, document: &Document, fill: impl FnOnce(&Folder) -> Result<()>) -> Result<()> {
+fn replace(folder: &Folder, fill: impl FnOnce(&Folder) -> Result<Document>) -> Result<()> {
     // The drafts of killed calls may hold the very space that this one needs.
     let mut dead = entries(folder)?;
     dead.retain(|name| name.starts_with(DRAFT));
@@ -89,7 +99,7 @@ fn replace(folder: &Folder, document: &Document, fill: impl FnOnce(&Folder) -> R
     let draft = replacement.draft()?;
     let outcome = delete_entries(folder, &dead)
         .and_then(|()| fill(&draft))
-        .and_then(|()| write(&draft, document))
+        .and_then(|document| write(&draft, &document))
         .and_then(|()| claim.confirm())
         .and_then(|()| replacement.vacate())
         .and_then(|()| replacement.occupy());

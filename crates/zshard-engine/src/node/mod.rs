@@ -34,7 +34,7 @@ pub use self::consolidated::{consolidate, node_edited};
 pub use self::copy::{read_consolidated, usable_consolidated};
 pub(crate) use self::document::not_an_array;
 pub use self::document::{array_key, is_node, is_node_key, load_array, lower, read};
-pub use self::draft::{create, create_filled};
+pub use self::draft::{create, create_described, create_filled};
 pub(crate) use self::edge::Edge;
 pub use self::entries::{MARK, marks_unfinished};
 pub use self::remove::{delete, discard};

@@ -1,6 +1,6 @@
 //! How viewers show each channel: the field `omero`.
 
-use zarr_meta::{Attributes, Json};
+use zarr_meta::{Attributes, Format, Json};
 
 /// How viewers show one channel.
 #[derive(Debug, Clone, PartialEq)]
@@ -42,7 +42,7 @@ impl Window {
         Some(Self { start, end, min: number("min").unwrap_or(start), max: number("max").unwrap_or(end) })
     }
 
-    pub(crate) fn to_json(self) -> Json {
+    fn to_json(self) -> Json {
         let ends = [("min", self.min), ("max", self.max), ("start", self.start), ("end", self.end)];
         Json::object(ends.map(|(key, value)| (key, value.into())))
     }
@@ -100,5 +100,26 @@ impl Channel {
             active: json.get("active").and_then(Json::as_bool).unwrap_or(true),
         };
         listed.unwrap_or_default().iter().map(parse).collect()
+    }
+
+    /// Makes `channels` those of a group. What else it says of each, and of all, stays.
+    pub(crate) fn write(channels: &[Self], attributes: &mut Attributes, format: Format) {
+        let fields = super::fields_mut(attributes, format);
+        let mut omero = fields.get("omero").and_then(Json::as_object).cloned().unwrap_or_default();
+        let old = omero.get("channels").and_then(Json::as_array).unwrap_or_default();
+        let entry = |(number, channel): (usize, &Self)| {
+            let mut entry = old.get(number).and_then(Json::as_object).cloned().unwrap_or_default();
+            let [red, green, blue] = channel.color.unwrap_or(Self::default_color(number, channels.len()));
+            entry.extend(channel.name.as_deref().map(|name| ("label".into(), name.into())));
+            entry.insert("color".into(), format!("{red:02X}{green:02X}{blue:02X}").into());
+            entry.insert("active".into(), channel.active.into());
+            entry.extend(channel.window.map(|window| ("window".into(), window.to_json())));
+            Json::from(entry)
+        };
+        let list = Json::array(channels.iter().enumerate().map(entry));
+        omero.insert("channels".into(), list);
+        // Some viewers fail without it.
+        omero.entry("rdefs".into()).or_insert_with(|| Json::object([("model", "color".into())]));
+        fields.insert("omero".into(), omero.into());
     }
 }

@@ -6,12 +6,20 @@
 mod axis;
 mod channel;
 mod multiscale;
+mod tree;
+
+mod restate;
+
+mod faults;
 
 use zarr_meta::{Attributes, Format, Json};
 
 pub use self::axis::{Axis, AxisKind, check_axes};
 pub use self::channel::{Channel, Window};
+pub use self::faults::faults;
 pub use self::multiscale::{Dataset, Multiscale};
+pub use self::restate::{Neutral, restate};
+pub use self::tree::{Tree, join, multiscales};
 
 /// What is wrong with metadata. The caller knows whether a document or an argument is to blame.
 pub type Fault = String;

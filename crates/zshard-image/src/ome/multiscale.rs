@@ -5,7 +5,7 @@ use zarr_meta::{Attributes, Format, Json};
 use super::axis::{Axis, check_axes};
 use super::{Fault, fields, fields_mut, version};
 
-const TRANSFORMS: &str = "coordinateTransformations";
+pub(super) const TRANSFORMS: &str = "coordinateTransformations";
 
 /// One entry of `multiscales`.
 #[derive(Debug, Clone, PartialEq)]
@@ -151,7 +151,7 @@ fn transforms(owner: &Json, rank: usize) -> Result<(Vec<f64>, Vec<f64>), Fault> 
     Ok((scale, translation))
 }
 
-fn spell(scale: &[f64], translation: &[f64]) -> Json {
+pub(super) fn spell(scale: &[f64], translation: &[f64]) -> Json {
     let step =
         |kind: &str, numbers: &[f64]| Json::object([("type", kind.into()), (kind, numbers.to_vec().into())]);
     Json::array([step("scale", scale), step("translation", translation)])

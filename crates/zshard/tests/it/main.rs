@@ -10,6 +10,8 @@ mod cost;
 mod create;
 mod foreign;
 mod groups;
+#[cfg(feature = "image")]
+mod image;
 mod model;
 mod npy;
 mod panics;

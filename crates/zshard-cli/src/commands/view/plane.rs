@@ -1,76 +1,46 @@
-//! `zshard view`: one plane as a picture.
+//! A plane of one array, as numbers.
 
 use half::{bf16, f16};
 use num_complex::{Complex32, Complex64};
 use zshard::ndarray::{Array3, ArrayD, Axis, Ix3};
-use zshard::{Array, DataType, Element, Json, Selection};
+use zshard::{Array, DataType, Element, Selection};
 
-use super::{Outcome, Report};
-use crate::args::{Common, View};
+use crate::args::View;
 use crate::failure::Failure;
-use crate::parse::Pick;
-use crate::progress::Progress;
-use crate::{picture, text};
+use crate::parse::{self, Pick};
+use crate::picture;
 
 const MAX_PIXELS: u64 = 1 << 26;
 
-const WHOLE: Pick = Pick::Slice(None, None, 1);
+/// A picture that is ready to be encoded.
+pub(super) struct Drawn {
+    /// The array that it shows.
+    pub(super) path: String,
+    /// Rows of pixels of one or three channels, and their values of black and white.
+    pub(super) pixels: Array3<f64>,
+    pub(super) span: (f64, f64),
+    /// The array's values of black and white, for each channel that has its own.
+    pub(super) ranges: Vec<(f64, f64)>,
+}
 
-pub(super) fn run(common: &Common, args: &View) -> Outcome {
-    // It also keeps a slip of the hand from replacing data.
-    if !args.output.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("png")) {
-        return Err(Failure::wrong_call("the name of the picture must end in .png"));
-    }
-    let _progress = Progress::new("reading");
-    let inspector = common.inspect(&args.path)?;
-    let mut nodes = inspector.nodes()?.into_iter();
-    let found = nodes.find(|(_, document)| document.summary().shape.is_some_and(|shape| shape.len() >= 2));
-    let (path, _) =
-        found.ok_or_else(|| Failure::wrong_call("there is no array of two or more axes to show"))?;
-    let array = inspector.array(&path)?;
-
+pub(super) fn draw(path: &str, array: &Array, args: &View) -> Result<Drawn, Failure> {
     let picks = args.at.as_ref().map_or_else(|| middle_plane(&array.shape()), |picks| picks.0.clone());
-    let selection = picks.iter().fold(Selection::all(), |selection, pick| match *pick {
-        Pick::Index(index) => selection.index(index),
-        Pick::Slice(start, stop, step) => selection.slice(start, stop, step),
-    });
+    let selection = parse::selection(&picks);
     let colours = colour_axis(&selection.shape(&array.shape()).map_err(zshard::Error::from)?)?;
-    let values = pixels(numbers(&array, &selection)?, colours);
-    let (black, white) = args.range.unwrap_or_else(|| picture::contrast(values.view()));
-    let output = args.output.display().to_string();
-    let failed = |error: &dyn std::fmt::Display| Failure::failed(format!("{output}: {error}"));
-    let file = picture::encode(values.view(), (black, white)).map_err(|error| failed(&error))?;
-    std::fs::write(&args.output, file).map_err(|error| failed(&error))?;
-
-    let (height, width, _) = values.dim();
-    // As an `f64`, the `f32` 0.1 would have seventeen digits.
-    let [low, high] = [black, white].map(|value| match value as f32 {
-        short if f64::from(short) == value => format!("{short:?}"),
-        _ => format!("{value:?}"),
-    });
-    let line = format!(
-        "wrote {output}: {width}x{height} pixels of {}, black {low}, white {high}",
-        text::node(&path)
-    );
-    let json = Json::object([
-        ("output", output.as_str().into()),
-        ("path", path.into()),
-        ("width", width.into()),
-        ("height", height.into()),
-        ("range", [black, white].into()),
-    ]);
-    Ok(Report { lines: vec![line], json, is_good: true })
+    let pixels = pixels(numbers(array, &selection)?, colours);
+    let span = args.range.unwrap_or_else(|| picture::contrast(pixels.view()));
+    Ok(Drawn { path: path.to_owned(), pixels, span, ranges: vec![span] })
 }
 
 /// The last two axes, or three if the last has the length of red, green and blue.
 fn middle_plane(shape: &[u64]) -> Vec<Pick> {
     let kept = if matches!(shape, [.., _, _, 3]) { 3 } else { 2 };
     let middles = shape[..shape.len() - kept].iter().map(|&length| Pick::Index((length / 2) as i64));
-    middles.chain(std::iter::repeat_n(WHOLE, kept)).collect()
+    middles.chain(std::iter::repeat_n(Pick::WHOLE, kept)).collect()
 }
 
 /// Checks that a selection of this shape is a picture, and says which axis holds its colours.
-fn colour_axis(shape: &[u64]) -> Result<Option<Axis>, Failure> {
+pub(super) fn colour_axis(shape: &[u64]) -> Result<Option<Axis>, Failure> {
     let refuse = |hint| Err(Failure::wrong_call(format!("the selection has shape {shape:?}")).hint(hint));
     let (colours, height, width) = match *shape {
         [height, width] => (None, height, width),
@@ -92,7 +62,7 @@ fn pixels(values: ArrayD<f64>, colours: Option<Axis>) -> Array3<f64> {
     if colours == Some(Axis(0)) { values.permuted_axes([1, 2, 0]) } else { values }
 }
 
-fn numbers(array: &Array, selection: &Selection) -> Result<ArrayD<f64>, Failure> {
+pub(super) fn numbers(array: &Array, selection: &Selection) -> Result<ArrayD<f64>, Failure> {
     fn read<T: Element + Copy>(
         array: &Array,
         selection: &Selection,
