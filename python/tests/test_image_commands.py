@@ -264,3 +264,27 @@ def test_view_picks_a_level_that_suits_the_picture(path):
     assert (shown, pixels.shape) == ("3", (75, 1250, 3))
     shown, pixels = view(path, "--at", ":100,4000:7000")
     assert (shown, pixels.shape) == ("1", (50, 1500, 3))
+
+
+def test_view_keeps_the_colours_of_a_photograph(tmp_path, target):
+    colours = np.random.default_rng(0).integers([0, 50, 100], [50, 99, 200], (30, 40, 3), "uint8")
+    tifffile.imwrite(tmp_path / "a.tif", colours, photometric="rgb")
+    zshard.convert(tmp_path / "a.tif", target)
+    np.testing.assert_array_equal(view(target)[1], colours)
+
+
+@pytest.mark.parametrize("version", ["0.4", "0.5"])
+def test_the_levels_of_another_writer_are_rebuilt(path, target, version):
+    import ngff_zarr
+
+    image = ngff_zarr.to_ngff_image(
+        VALUES[0], dims=tuple("zyx"), name="well10", scale={"z": 2, "y": 1, "x": 1}
+    )
+    ngff_zarr.to_ngff_zarr(str(path), ngff_zarr.to_multiscales(image, [], chunks=16), version=version)
+    rebuilt = zshard.pyramid(path, 3)
+    assert rebuilt.levels[2].location.endswith("well10")
+    check_levels(rebuilt, VALUES[0])
+    validate(path)
+    zshard.convert(path, target, zarr_format=2 if version == "0.5" else 3)
+    validate(target)
+    assert run("verify", target)["ok"]

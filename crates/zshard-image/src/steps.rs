@@ -85,7 +85,10 @@ impl Steps {
     /// `image` with these levels above its finest. Their paths follow its own: `0`, `s0` and `scale0/image` count on.
     pub(crate) fn describe(&self, image: &Multiscale, method: Method) -> Multiscale {
         let mut datasets = vec![image.datasets[0].clone()];
-        let finest = datasets[0].path.clone();
+        let finest = &image.datasets[0].path;
+        let around_zero = finest.match_indices('0').map(|(at, _)| (&finest[..at], &finest[at + 1..])).find(
+            |(before, after)| !before.ends_with(char::is_numeric) && !after.starts_with(char::is_numeric),
+        );
         for (level, factors) in (1..).zip(&self.0) {
             let Dataset { mut scale, mut translation, .. } = datasets[level - 1].clone();
             for axis in (0..scale.len()).filter(|&axis| factors[axis] == 2) {
@@ -93,7 +96,7 @@ impl Steps {
                 translation[axis] += if method == Method::Nearest { 0.0 } else { scale[axis] / 2.0 };
                 scale[axis] *= 2.0;
             }
-            let path = match finest.rsplit_once('0') {
+            let path = match around_zero {
                 Some((before, after)) => format!("{before}{level}{after}"),
                 None => format!("{finest}_{level}"),
             };

@@ -6,7 +6,7 @@ use zshard::image::ome::{self, Multiscale};
 use zshard::image::{AxisKind, Channel};
 use zshard::inspect::Inspector;
 use zshard::ndarray::{Array1, Array2, Array3, Axis, Ix2, Zip, s};
-use zshard::{Array, Attributes, Error, Selection};
+use zshard::{Array, Attributes, DataType, Error, Selection};
 
 use super::plane::{Drawn, colour_axis, numbers};
 use crate::args::View;
@@ -144,6 +144,13 @@ pub(super) fn draw(
     });
     let mut pixels = Array3::zeros((runs[down].count as usize, runs[across].count as usize, 3));
     let mut ranges = Vec::new();
+    // A contrast for each of red, green and blue would tint a photograph.
+    let is_primary = |(number, channel): (usize, &Channel)| {
+        channel.name.is_none() && channel.color == Some(Channel::default_color(number, 3))
+    };
+    let is_photograph = array.data_type() == DataType::UInt8
+        && described.len() == 3
+        && described.iter().enumerate().all(is_primary);
     for (place, &number) in numbers_shown.iter().enumerate() {
         let position =
             |axis: usize, step: u64| if Some(axis) == channel_axis { number } else { runs[axis].at(step) };
@@ -155,7 +162,10 @@ pub(super) fn draw(
         let channel = described.get(number as usize).cloned().unwrap_or_default();
         // A range that spans all values is no one's choice, and a few bright pixels would make the picture dark.
         let chosen = channel.window.filter(|window| (window.start, window.end) != (window.min, window.max));
-        let given = args.range.or(chosen.map(|window| (window.start, window.end)));
+        let given = args
+            .range
+            .or(chosen.map(|window| (window.start, window.end)))
+            .or(is_photograph.then_some((0.0, 255.0)));
         let (black, white) = given.unwrap_or_else(|| picture::contrast(values.view().insert_axis(Axis(2))));
         let color = channel.color.unwrap_or(Channel::default_color(place, numbers_shown.len()));
         for (part, color) in color.into_iter().enumerate() {
