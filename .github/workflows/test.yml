@@ -16,9 +16,11 @@ jobs:
   linux:
     name: Lint and test, with object stores
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # the release is compared with
       - uses: dtolnay/rust-toolchain@1.95.0
         with:
           components: clippy, rustfmt
@@ -44,6 +46,15 @@ jobs:
         with:
           python-version: "3.13"
       - run: cargo xtask test
+
+  windows:
+    name: Test files and locks on Windows
+    runs-on: windows-2025
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: dtolnay/rust-toolchain@stable
+      - run: cargo test --package zshard --test systems
 
   package:
     name: Package the crates

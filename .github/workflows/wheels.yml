@@ -20,6 +20,8 @@ jobs:
           - { platform: linux-x86_64, runner: ubuntu-24.04 }
           - { platform: linux-aarch64, runner: ubuntu-24.04-arm }
           - { platform: macos-arm64, runner: macos-15 }
+          - { platform: macos-x86_64, runner: macos-15-intel }
+          - { platform: windows-x86_64, runner: windows-2025 }
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -32,10 +34,11 @@ jobs:
         with:
           args: --release --out dist
           manylinux: "2_28"
-      - name: Install it and run the command
+      - name: Install it, convert a TIFF and feed the loader
+        shell: bash
         run: |
-          python -m pip install dist/*.whl
-          zshard --help
+          python -m pip install --only-binary=:all: "$(echo dist/*.whl)[tiff]"
+          python python/conformance/installed.py
       - uses: actions/upload-artifact@v4
         with:
           name: wheel-${{ matrix.platform }}

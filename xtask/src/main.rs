@@ -7,6 +7,7 @@ mod lint;
 mod notices;
 mod package;
 mod python;
+mod semver;
 mod shell;
 mod snapshots;
 mod test;
@@ -24,6 +25,7 @@ usage: cargo xtask COMMAND
   lint                     rustfmt, clippy, rustdoc, ruff and mypy
   snapshots [--accept]     check the snapshot tests, or update them
   package [ARGS]           `cargo package ARGS`, then each crate alone without default features
+  semver                   check the crates against the release with cargo-semver-checks
   cross [--quick] [SYSTEM] test aarch64 under QEMU and windows under Wine, and compile for apple
   dist                     build manylinux wheels for x86-64 and aarch64, and a source archive
   notices                  write the licences of the wheel's dependencies to LICENSE-THIRD-PARTY
@@ -31,10 +33,7 @@ usage: cargo xtask COMMAND
   bench scaling            check that cost follows the work
   bench --peers [ARGS]     time the Python package beside other Python engines
   bench real [ARGS]        store and scan real data sets beside them
-  bench faults [ARGS]      put the same engines through races, kills and damaged files
-  bench remote [ARGS]      time reads from a slow object store
-  bench cold [ARGS]        time reads from a disk with the page cache cold
-  bench partial [ARGS]     check what batched and one-element writes cost
+  bench SCRIPT [ARGS]      run another script of bench/peers, such as faults, stream or loader
   zarrperf [ARGS]          Chapel's ZarrPerf; with --workers N or --scheduler ADDRESS, on Dask
 
 The benchmarks take --help. ZSHARD_PYTHON names the Python interpreter to use.";
@@ -59,6 +58,7 @@ fn run(args: &[&str]) -> Result<()> {
         ["snapshots", "--accept"] => snapshots::accept(),
         ["package", args @ ..] => package::run(args),
         ["cross", args @ ..] => cross::run(args),
+        ["semver"] => semver::run(),
         ["dist"] => dist::run(),
         ["notices"] => notices::write(),
         ["bench", args @ ..] => bench::run(args),

@@ -1,7 +1,7 @@
 //! Shard indexes, each kept with the version that it came from.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use shard_index::ShardIndex;
 
@@ -19,6 +19,7 @@ const ENTRY_OVERHEAD: usize = 384;
 pub struct IndexCache {
     max_bytes: usize,
     entries: PerProcess<SharedLru<Box<str>, Arc<Indexed>>>,
+    news: AtomicU64,
 }
 
 /// The index of one version of a shard.
@@ -33,7 +34,18 @@ pub(crate) struct Indexed {
 impl IndexCache {
     /// A cache of at most `max_bytes`. With 0 it keeps nothing.
     pub fn new(max_bytes: usize) -> Self {
-        Self { max_bytes, entries: PerProcess::new() }
+        Self { max_bytes, entries: PerProcess::new(), news: AtomicU64::new(0) }
+    }
+
+    /// A number that moves whenever a key is opened that is not a version of a shard which this cache has.
+    #[doc(hidden)]
+    #[inline]
+    pub fn news(&self) -> u64 {
+        self.news.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn note_news(&self) {
+        self.news.fetch_add(1, Ordering::AcqRel);
     }
 
     /// How many bytes it holds.

@@ -75,6 +75,7 @@ impl Shard {
             (Some((format, grid)), None) => Hint::Tail(index_len(key, format, grid)?),
         };
         let Some(object) = store.open_with(key, hint)? else {
+            cache.note_news();
             if cached.is_some() {
                 cache.set(key, None);
             }
@@ -101,9 +102,13 @@ impl Shard {
         cached: Option<Arc<Indexed>>,
     ) -> Result<Self> {
         let indexed = match (spec, cached) {
-            (None, _) => None,
+            (None, _) => {
+                cache.note_news();
+                None
+            }
             (_, Some(cached)) if cached.version == object.version() => Some(cached),
             (Some((format, grid)), _) => {
+                cache.note_news();
                 let fresh = Arc::new(read_index(&*object, key, format, grid)?);
                 cache.set(key, Some(&fresh));
                 Some(fresh)

@@ -15,14 +15,16 @@ mod waiting;
 use std::fmt;
 use std::sync::Arc;
 
-use arc_swap::{ArcSwap, ArcSwapOption};
+use arc_swap::ArcSwap;
 use zarr_codecs::DataType;
 use zarr_meta::{ArrayMetadata, Attributes};
-use zarr_store::{PerProcess, Version};
+use zarr_store::PerProcess;
 
 pub use self::appender::{Appender, AppenderOptions};
 pub use self::batch::Batch;
 use self::batch::Batches;
+pub(crate) use self::current::Basis;
+use self::current::Look;
 pub use self::joint::Rows;
 pub(crate) use self::joint::{Joint, Member};
 pub use self::reader::Reader;
@@ -59,8 +61,7 @@ struct State {
     /// Replaced only with the batches' lock held, so that held chunks always fit it.
     layout: ArcSwap<Layout>,
     origin: Origin,
-    /// The version of the stored metadata that a write last found to fit.
-    checked: ArcSwapOption<Version>,
+    look: Look,
     chunks: ChunkCache,
     batches: PerProcess<Batches>,
     /// The order of submitted reads and writes. A forked child has none: the parent runs them.
@@ -75,7 +76,7 @@ impl Array {
     pub fn open(location: impl Into<Location>, options: &Options) -> Result<Self> {
         Folder::new(location.into(), options)?.or_archive(|folder| {
             let metadata = node::load_array(&folder)?;
-            Self::assemble(folder, metadata)
+            Self::assemble(folder, metadata, Basis::OwnDocument)
         })
     }
 
@@ -93,28 +94,21 @@ impl Array {
     }
 
     /// The array whose stored metadata is `metadata`.
-    pub(crate) fn assemble(folder: Folder, metadata: ArrayMetadata) -> Result<Self> {
-        Self::build(folder, metadata, Origin::Stored)
+    pub(crate) fn assemble(folder: Folder, metadata: ArrayMetadata, basis: Basis) -> Result<Self> {
+        Self::new(folder, metadata, Origin::Stored, basis)
     }
 
     #[doc(hidden)]
     pub fn build(folder: Folder, metadata: ArrayMetadata, origin: Origin) -> Result<Self> {
+        Self::new(folder, metadata, origin, Basis::OwnDocument)
+    }
+
+    fn new(folder: Folder, metadata: ArrayMetadata, origin: Origin, basis: Basis) -> Result<Self> {
         let layout = ArcSwap::from_pointee(Layout::compile(&folder, metadata)?);
         let chunks = ChunkCache::new(folder.options.cache_bytes);
-        let (checked, batches) = (ArcSwapOption::empty(), PerProcess::new());
-        Ok(Self {
-            state: Arc::new(State {
-                folder,
-                layout,
-                origin,
-                checked,
-                chunks,
-                batches,
-                line: PerProcess::new(),
-            }),
-            monitor: None,
-            caller: Caller::User,
-        })
+        let (look, batches, line) = (Look::new(basis), PerProcess::new(), PerProcess::new());
+        let state = Arc::new(State { folder, layout, origin, look, chunks, batches, line });
+        Ok(Self { state, monitor: None, caller: Caller::User })
     }
 
     /// The same array, with `monitor` following the calls made through the new handle.
@@ -199,7 +193,8 @@ impl Array {
     /// If the store cannot be listed, or an index is damaged.
     pub fn stored_chunks(&self) -> Result<Vec<Vec<u64>>> {
         self.await_submitted(Access::Read)?;
-        self.run(Access::Read, maintain::stored_chunks)
+        let layout = self.state.layout.load_full();
+        self.vouch(&layout, [].into_iter(), maintain::stored_chunks(&self.call(&layout, Access::Read)?))
     }
 
     /// Removes dead bytes and what killed writers left, and restores Morton order, without

@@ -22,6 +22,11 @@ impl Array {
 }
 
 impl Reader {
+    /// `outcome`, if the reads so far were of the array that the layout describes, and it has not shrunk.
+    pub fn vouch<T>(&self, outcome: Result<T>) -> Result<T> {
+        self.array.vouch(&self.layout, [&ndslice::Selection::all()].into_iter(), outcome)
+    }
+
     /// The layout that every call has.
     pub fn layout(&self) -> &Layout {
         &self.layout

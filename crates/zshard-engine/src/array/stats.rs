@@ -31,6 +31,9 @@ impl Array {
     fn reduce(&self, selection: &Selection, bins: Option<&Bins>) -> Result<Stats> {
         self.await_submitted(Access::Read)?;
         let held = self.open_batch()?.filter(|held| !held.is_empty());
-        self.run(Access::Read, |call| reduce::stats(call, held.as_deref(), selection, bins))
+        let layout = self.state.layout.load_full();
+        let outcome = reduce::stats(&self.call(&layout, Access::Read)?, held.as_deref(), selection, bins);
+        drop(held);
+        self.vouch(&layout, [selection].into_iter(), outcome)
     }
 }

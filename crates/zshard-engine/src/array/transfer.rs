@@ -82,13 +82,17 @@ impl Array {
         requests: &mut [(Selection, ViewMut<'_>)],
         heap: Option<&Heap>,
     ) -> Result<()> {
-        let held = snapshot.held.filter(|held| !held.is_empty());
-        let is_held =
-            |address: &ShardAddress, slot| held.as_ref().is_some_and(|held| held.has(address, slot));
-        let mut call = self.call(&snapshot.layout, Access::Read)?.with_heap(heap)?;
-        call.is_held = &is_held;
-        read::read(&call, &self.state.chunks, requests)?;
-        held.as_ref().map_or(Ok(()), |held| held.overlay(&call, requests))
+        let Snapshot { held, layout } = snapshot;
+        let outcome = {
+            let held = held.filter(|held| !held.is_empty());
+            let is_held =
+                |address: &ShardAddress, slot| held.as_ref().is_some_and(|held| held.has(address, slot));
+            let mut call = self.call(&layout, Access::Read)?.with_heap(heap)?;
+            call.is_held = &is_held;
+            read::read(&call, &self.state.chunks, requests)
+                .and_then(|()| held.as_ref().map_or(Ok(()), |held| held.overlay(&call, requests)))
+        };
+        self.vouch(&layout, requests.iter().map(|(selection, _)| selection), outcome)
     }
 
     fn write_views(

@@ -8,6 +8,7 @@ use zarr_meta::{ArrayMetadata, Attributes, Format, GridAxis, Json, MetadataBuild
 
 use super::trial::{chunk_pipeline, try_encoding};
 use super::{compressor, invalid, member_format, shapes, writable_folder};
+use crate::array::Basis;
 use crate::call::Origin;
 use crate::folder::Folder;
 use crate::node::{self, Existing};
@@ -243,7 +244,7 @@ impl ArrayBuilder {
         let options = Arc::make_mut(&mut folder.options);
         options.registry = std::mem::take(&mut options.registry).with_codecs(metadata.codecs());
         // Everything that can refuse the array does so before an old one is deleted.
-        let array = Array::assemble(folder.clone(), metadata.clone())?;
+        let array = Array::assemble(folder.clone(), metadata.clone(), Basis::OwnDocument)?;
         if self.existing == Existing::Replace && self.codecs.is_some() {
             try_encoding(&metadata).map_err(invalid)?;
         }

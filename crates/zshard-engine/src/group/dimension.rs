@@ -5,6 +5,7 @@ use std::ops::Range;
 use zarr_meta::NodeKind;
 
 use super::handle::Group;
+use crate::array::Basis;
 use crate::array::{Joint, Member, Rows};
 use crate::{Array, Error, Monitor, Result, node};
 
@@ -63,7 +64,11 @@ impl Group {
             }
             let metadata = node::lower(&folder, document)?;
             if axis < metadata.shape().len() {
-                members.push(Member { name, array: Array::assemble(folder, metadata)?, axis });
+                members.push(Member {
+                    name,
+                    array: Array::assemble(folder, metadata, Basis::OwnDocument)?,
+                    axis,
+                });
             }
         }
         Ok(members)

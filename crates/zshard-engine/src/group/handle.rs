@@ -7,6 +7,7 @@ use arc_swap::ArcSwap;
 use zarr_meta::{Attributes, Document, Format, Json, NodeKind};
 
 use super::snapshot::Snapshot;
+use crate::array::Basis;
 use crate::folder::Folder;
 use crate::node::{self, Witness};
 use crate::{Array, ArrayBuilder, Error, Location, Options, Result};
@@ -35,13 +36,13 @@ impl Node {
                 let snapshot = Snapshot::of_stored(&folder, &group, witness, seen)?;
                 Ok(Self::Group(Group::new(folder, group.format(), snapshot)))
             }
-            array => Self::array(folder, array),
+            array => Self::array(folder, array, Basis::OwnDocument),
         }
     }
 
-    pub(crate) fn array(folder: Folder, document: Document) -> Result<Self> {
+    fn array(folder: Folder, document: Document, basis: Basis) -> Result<Self> {
         let metadata = node::lower(&folder, document)?;
-        Array::assemble(folder, metadata).map(Self::Array)
+        Array::assemble(folder, metadata, basis).map(Self::Array)
     }
 
     /// Where it is.
@@ -307,7 +308,8 @@ impl Group {
     fn member(&self, snapshot: &Snapshot, path: &str, document: Document) -> Result<Node> {
         let folder = self.folder.child(path)?;
         if document.kind() == NodeKind::Array {
-            return Node::array(folder, document);
+            let basis = if snapshot.copy.is_some() { Basis::Listing } else { Basis::OwnDocument };
+            return Node::array(folder, document, basis);
         }
         let origin = Some(self.origin_of(path));
         let own = Snapshot::new(&document, snapshot.copy_below(path), snapshot.seen);

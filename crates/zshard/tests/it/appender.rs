@@ -115,8 +115,8 @@ fn frames_that_are_encoded_already_follow_the_rows_of_a_rival() {
     assert_eq!(all(&array), concatenate(Axis(0), &[theirs.view(), ours.view()]).unwrap());
 
     let alone = array.appender(&tight().alone()).unwrap();
-    alone.append(&theirs).unwrap();
     rival.append(&theirs, 0).unwrap();
+    alone.append(&frames(1, 7)).unwrap();
     let message = alone.close().unwrap_err().to_string();
     assert!(message.contains("from 43 to 46; 0 frames are stored"), "{message}");
 }

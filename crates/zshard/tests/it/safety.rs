@@ -101,7 +101,7 @@ fn a_refresh_forgets_chunks_that_were_decoded_as_another_array() {
     store.create(&stored(Endian::Little));
     let array = store.open(&writable().cache_bytes(1 << 20));
     store.create(&stored(Endian::Big)).write(.., &values).unwrap();
-    assert_ne!(all(&array), values);
+    assert!(array.read::<u16>(..).unwrap_err().to_string().contains("has been replaced"));
     array.refresh().unwrap();
     assert_eq!(all(&array), values);
 }
