@@ -5,8 +5,8 @@
 use libfuzzer_sys::arbitrary::{Result, Unstructured};
 use libfuzzer_sys::fuzz_target;
 use zarr_codecs::{
-    BloscCompressor, BloscShuffle, ChecksumKind, Codec, DataType, Endian, Field, Filter, Heap, IndexFormat,
-    LzmaFormat, PcodecDelta, PcodecMode, Pipeline, Scratch, ZfpMode,
+    BloscCompressor, BloscShuffle, CastValue, ChecksumKind, Codec, DataType, Endian, Field, Filter, Heap,
+    IndexFormat, LzmaFormat, NarrowType, PaddingCount, PcodecDelta, PcodecMode, Pipeline, Scratch, ZfpMode,
 };
 
 fuzz_target!(|bytes: &[u8]| {
@@ -111,6 +111,13 @@ impl Chain {
                     .with_checksum(u.arbitrary()?),
             },
             2 => self.number_compressor(u)?,
+            3 => {
+                self.lossless = false;
+                use PaddingCount::*;
+                let (first_bit, padding) =
+                    (u.int_in_range(0..=9)?, u.choose_iter([None, FirstByte, LastByte])?);
+                Codec::PackBits { first_bit, last_bit: u.arbitrary::<Option<u8>>()?.map(u32::from), padding }
+            }
             _ if data_type.is_variable() => u.choose_iter([Codec::VlenUtf8, Codec::VlenBytes])?,
             _ => Codec::Bytes(endian(u)?),
         });
@@ -123,11 +130,20 @@ impl Chain {
     fn filter(&mut self, u: &mut Unstructured, arriving: &DataType) -> Result<Codec> {
         self.lossless = false;
         let (decoded, encoded) = ((arriving.clone(), endian(u)?), (data_type(u)?, endian(u)?));
-        Ok(Codec::Filter(match u.int_in_range(0..=4)? {
+        Ok(Codec::Filter(match u.int_in_range(0..=7)? {
             0 => Filter::Delta { decoded, encoded },
             1 => Filter::FixedScaleOffset { offset: u.arbitrary()?, scale: u.arbitrary()?, decoded, encoded },
             2 => Filter::Quantize { digits: u.arbitrary::<i16>()?.into(), decoded, encoded },
             3 => Filter::BitRound { keep_bits: u.int_in_range(0..=53)? },
+            4 => Filter::PackBits,
+            5 => Filter::ScaleOffset {
+                offset: u.bytes(arriving.size())?.into(),
+                scale: u.bytes(arriving.size())?.into(),
+            },
+            6 => Filter::CastValue(CastValue::new(match u.arbitrary()? {
+                true => encoded.0,
+                false => DataType::Narrow(u.choose_iter([NarrowType::Int4, NarrowType::UInt2])?),
+            })),
             _ => Filter::AsType { decoded, encoded },
         }))
     }
@@ -152,7 +168,7 @@ impl Chain {
 
     fn byte_codec(&mut self, u: &mut Unstructured, data_type: &DataType, depth: u8) -> Result<Codec> {
         use {BloscCompressor as C, BloscShuffle as S, ChecksumKind::*};
-        Ok(match u.int_in_range(0..=11)? {
+        Ok(match u.int_in_range(0..=13)? {
             0 => Codec::Zstd { level: u.int_in_range(-2..=5)?, checksum: u.arbitrary()? },
             1 => Codec::Gzip { level: u.int_in_range(0..=9)? },
             2 => Codec::Zlib { level: u.int_in_range(0..=9)? },
@@ -172,6 +188,8 @@ impl Chain {
                 filters: Vec::new(),
             },
             9 => self.number_compressor(u)?,
+            10 => Codec::Base64,
+            11 => Codec::JenkinsLookup3 { seed: u.arbitrary()? },
             _ => Codec::Blosc {
                 compressor: u.choose_iter([C::BloscLz, C::Lz4, C::Lz4Hc, C::Snappy, C::Zlib, C::Zstd])?,
                 level: u.int_in_range(0..=6)?,

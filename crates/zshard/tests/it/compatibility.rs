@@ -68,3 +68,19 @@ fn consolidated_groups_keep_their_members() {
         );
     }
 }
+
+#[test]
+fn chunks_of_the_compressor_auto_keep_their_values() {
+    let element = |number: u64| {
+        let hash = ((number * number * 2_654_435_761) >> 7).wrapping_mul(2_246_822_519) >> 13;
+        u32::from_le_bytes([hash as u8, ((hash as u32 >> 8) % 5) as u8, (number % 100) as u8, 7])
+    };
+    for (name, rows) in [("v2.zarr", 2), ("stream.zarr", 6)] {
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/auto").join(name);
+        let expected = Array2::from_shape_fn((rows, 2048), |(y, x)| element((2048 * y + x) as u64));
+        assert_eq!(
+            Array::open(&path, &Options::new()).unwrap().read::<u32>(..).unwrap(),
+            expected.into_dyn()
+        );
+    }
+}
