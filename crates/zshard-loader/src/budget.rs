@@ -18,6 +18,9 @@ const USE_BYTES: usize = 320;
 /// How many uses to plan for each chunk that fits in memory. Longer waits are seldom worth their room.
 const USES_A_CHUNK: usize = 16;
 
+/// One part in so many is left to the allocator, the threads' stacks and the codecs' tables.
+const SLACK: usize = 16;
+
 /// More stored bytes in flight than this do not make a server faster.
 const MAX_AHEAD: usize = 256 << 20;
 
@@ -46,24 +49,31 @@ impl Budget {
         let sizes = || dataset.parts.iter().map(|part| part.layout().chunk_bytes);
         let (smallest, largest) = (sizes().min().unwrap_or(1).max(1), sizes().max().unwrap_or(1).max(1));
 
+        // A window has its room first, with some to spare for the step from one slice to the next.
+        let window = order.window_bytes().unwrap_or(0) / 8 * 9;
+        let mut left = memory - memory / SLACK;
+        let share =
+            |left: usize, most: usize, parts: usize| most.min(left.saturating_sub(window) / 3 * parts);
+
         // A thread holds a chunk as stored, as decoded, and on the way between.
         let thread = largest.saturating_mul(3);
         let allowed = dataset.parts.iter().map(|part| part.reader.width().computing).min().unwrap_or(1);
-        let threads = allowed.min(memory / 4 / thread).max(1);
+        let threads = allowed.min(share(left, memory / 4, 1) / thread).max(1);
+        left = left.saturating_sub(threads.saturating_mul(thread));
 
-        let round = ((threads * THREAD_SHARE).min(memory / 32) / batch).clamp(1, MAX_ROUND);
+        let horizon = (memory / smallest).saturating_mul(USES_A_CHUNK).max(MIN_HORIZON);
+        let horizon = horizon.min(share(left, memory / 6, 1) / USE_BYTES);
+        left -= horizon * USE_BYTES;
+
+        let room = share(left, memory / 4, 2);
+        let round = ((threads * THREAD_SHARE).min(room / 8) / batch).clamp(1, MAX_ROUND);
         // The consumer holds a batch too, while it asks for the next. Rounds past the third only even out bursts.
         let fitting = |bytes: usize| (bytes / (round * batch)).saturating_sub(1);
-        let depth = fitting(memory / 4).clamp(2, 3).max(fitting(memory / 8)).min(MAX_DEPTH);
-        let horizon =
-            (memory / smallest).saturating_mul(USES_A_CHUNK).max(MIN_HORIZON).min(memory / 6 / USE_BYTES);
-        let fixed = [(depth * round + 1) * batch, threads.saturating_mul(thread), horizon * USE_BYTES];
-        let left = fixed.into_iter().fold(memory, usize::saturating_sub);
+        let depth = fitting(room).clamp(2, 3).max(fitting(room / 2)).min(MAX_DEPTH);
+        left = left.saturating_sub((depth * round + 1) * batch);
 
-        let ahead = match dataset.parts.iter().any(|part| part.reader.is_remote()) {
-            true => order.window_bytes().map_or(left / 3, |window| left.saturating_sub(window).max(left / 4)),
-            false => 0,
-        };
+        let is_remote = dataset.parts.iter().any(|part| part.reader.is_remote());
+        let ahead = if is_remote { left.saturating_sub(window).clamp(left / 4, left / 3) } else { 0 };
         let (width, ahead) =
             (Width { computing: threads, running: threads, bytes: thread }, ahead.min(MAX_AHEAD));
         Ok(Self { width, round, depth, horizon, kept: left - ahead, ahead })

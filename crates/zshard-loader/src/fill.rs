@@ -15,9 +15,7 @@ use crate::buffer::Shelf;
 use crate::dataset::{Dataset, Sample};
 use crate::piece::{self, Piece, Values, shard_of};
 use crate::plan::{Round, Supply, Visit};
-
-/// The chunks of one task, in bytes. Threads wait for the last task of a round, so tasks are short.
-const TASK_BYTES: usize = 512 << 10;
+use crate::tasks;
 
 /// A smaller chunk is decoded whole.
 const WORTH_A_PART: usize = 16 << 10;
@@ -45,7 +43,8 @@ struct Fill<'a> {
 impl Filler {
     /// Fills `buffers`, which has those of each batch, as far as the batches before a failure.
     pub(crate) fn fill(&self, workers: &Workers, round: &mut Round, buffers: Vec<Vec<&mut [u8]>>) -> Failure {
-        let tasks = self.tasks(std::mem::take(&mut round.visits), workers.threads());
+        let tasks = tasks::cut(&self.dataset, std::mem::take(&mut round.visits), workers.threads());
+        let tasks: Vec<_> = tasks.into_iter().map(Mutex::new).collect();
         let Round { samples, batches, .. } = &*round;
         let (slabs, firsts, failure) = Default::default();
         let mut fill = Fill { filler: self, samples, batches, slabs, firsts, failure };
@@ -61,30 +60,6 @@ impl Filler {
             workers.report(0)
         });
         ended.err().map(|error| (0, error)).or_else(|| lock(&fill.failure).take())
-    }
-
-    /// Kept chunks go first, which makes room for the new ones. Those are grouped by shard.
-    fn tasks(&self, visits: Vec<Visit>, threads: usize) -> Vec<Mutex<Vec<Visit>>> {
-        let layout = |visit: &Visit| self.dataset.parts[visit.part].layout();
-        let longest = (visits.len() / (4 * threads)).max(1);
-        let group = |visit: &Visit| {
-            matches!(visit.supply, Supply::Decode { .. })
-                .then(|| (visit.part, shard_of(layout(visit), &visit.cell)))
-        };
-        let mut visits: Vec<_> = visits.into_iter().map(|visit| (group(&visit), visit)).collect();
-        visits.sort_by(|a, b| a.0.cmp(&b.0));
-        let (mut tasks, mut last) = (Vec::<Vec<Visit>>::new(), None);
-        for (group, visit) in visits {
-            let most = (TASK_BYTES / layout(&visit).chunk_bytes).min(longest);
-            match tasks.last_mut().filter(|task| group == last && task.len() < most) {
-                Some(task) => task.push(visit),
-                None => tasks.push(vec![visit]),
-            }
-            last = group;
-        }
-        // Parcels arrive in the order of their first need.
-        tasks.sort_by_key(|task| (matches!(task[0].supply, Supply::Decode { .. }), task[0].samples[0]));
-        tasks.into_iter().map(Mutex::new).collect()
     }
 }
 

@@ -17,6 +17,8 @@ mod ahead;
 mod plan;
 
 mod batch;
+mod tasks;
+
 mod fill;
 mod run;
 

@@ -105,8 +105,9 @@ impl Planner {
             this.rounds.len() < 2 || (later < this.budget.horizon && this.rounds.len() < MAX_ROUNDS)
         };
         while is_near(self) && self.plan()? {}
+        // The far half of the plan waits, or each new round would be ordered alone and share no request.
         while self.budget.ahead > 0
-            && self.ordered < self.rounds.len()
+            && self.ordered < self.rounds.len().div_ceil(2)
             && (self.ordered == 0 || ahead.runs_low())
         {
             self.order(ahead);

@@ -64,7 +64,9 @@ impl<'a> Volume<'a> {
     /// The regions that decode least with slices of at most `room` bytes, in at most `most` columns.
     pub(super) fn regions(&self, room: f64, most: u64) -> Regions {
         let rank = self.counts.len();
-        let candidates = (0..rank).map(|sweep| {
+        // Of equal sweeps the last wins. Morton order stores neighbours along earlier axes closer together, so a slice
+        // that spans those takes fewer requests.
+        let candidates = (0..rank).rev().map(|sweep| {
             let slice = self.grow(sweep, room);
             let cost = (self.decodes(&slice, Some(sweep)).max(ABOUT_ONCE), self.bytes(&slice));
             (cost, sweep, slice)
