@@ -268,6 +268,16 @@ def test_writes_are_seen_or_refused(path):
     assert next(iter(loader)).data[0].tolist() == [[0, 5, 0, 0]]
 
 
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+def test_an_array_that_was_replaced_is_not_misread(path, dtype):
+    zshard.create(path, data=numbered((8, 8)), chunks=(2, 2), shards=(4, 4))
+    loader = zshard.Loader(zshard.open(path), 2, 2)
+    list(loader)
+    zshard.create(path, data=numbered((8, 8), dtype), chunks=(2, 2), shards=(4, 4), overwrite=True)
+    with pytest.raises(ValueError, match="replaced"):
+        next(iter(loader))
+
+
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_forked_child_goes_on_in_mid_epoch(planes):
     array, values = planes

@@ -1,5 +1,6 @@
 //! Filling the batches of a round: the consumer that hands each chunk to every crop that takes a piece of it.
 
+use std::convert::Infallible;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
@@ -59,7 +60,14 @@ impl Filler {
             fill.task(&visits);
             workers.report(0)
         });
-        ended.err().map(|error| (0, error)).or_else(|| lock(&fill.failure).take())
+        // An array that was replaced or deleted meanwhile spoils the whole round.
+        let mut volumes: Vec<_> = samples.iter().map(|sample| sample.volume).collect();
+        volumes.sort_unstable();
+        volumes.dedup();
+        let mut parts = volumes.into_iter().flat_map(|volume| self.dataset.parts_of(volume));
+        let vouched =
+            ended.and_then(|()| parts.try_for_each(|part| self.dataset.parts[part].reader.vouch(Ok(()))));
+        vouched.err().map(|error| (0, error)).or_else(|| lock(&fill.failure).take())
     }
 }
 
@@ -121,6 +129,8 @@ impl<'a> Fill<'a> {
     }
 
     fn fail(&self, visit: &Visit, error: Error) {
+        // What looks like damage may be the chunks of another array.
+        let Err(error) = self.filler.dataset.parts[visit.part].reader.vouch(Err::<Infallible, _>(error));
         let mut failure = lock(&self.failure);
         if failure.as_ref().is_none_or(|(failed, _)| self.batch(visit) < *failed) {
             *failure = Some((self.batch(visit), error));
