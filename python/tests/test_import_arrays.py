@@ -70,6 +70,14 @@ def test_the_default_compressor_is_auto(tmp_path):
     assert files(tmp_path / "default") == files(tmp_path / "auto") != files(tmp_path / "zstd")
 
 
+def test_long_repeats_are_found(tmp_path):
+    values = np.tile(noise((1, 32, 64), "u2"), (64, 1, 1))
+    zshard.convert(values, tmp_path / "out")
+    zshard.convert(values, tmp_path / "zstd", compressor="zstd")
+    stored = [sum(map(len, files(tmp_path / name).values())) for name in ("out", "zstd")]
+    assert stored[0] <= 1.2 * stored[1] < values.nbytes / 10
+
+
 def test_what_a_source_raises_or_gets_wrong_reaches_the_caller(tmp_path):
     reader = Reader(numbered((4, 5)))
     for values, error, cause in [

@@ -198,6 +198,14 @@ def test_the_files_of_an_ome_set_are_one_image_and_all_are_needed(tmp_path):
         zshard.convert(tmp_path / "c0.ome.tif", tmp_path / "out")
 
 
+@pytest.mark.parametrize(("axes", "order"), [("TZCYX", (0, 2, 1, 3, 4)), ("ZYXS", (3, 0, 1, 2))])
+def test_an_image_has_its_axes_in_the_order_of_ome_zarr(tmp_path, axes, order):
+    values = noise((2, 3, 4, 20, 30) if "T" in axes else (2, 20, 30, 3))
+    tifffile.imwrite(tmp_path / "in.tif", values, imagej=True, metadata={"axes": axes})
+    convert(tmp_path / "in.tif", tmp_path / "out.ome.zarr")
+    assert_same(zshard.open(tmp_path / "out.ome.zarr/0")[...], values.transpose(order))
+
+
 def test_diff_finds_a_changed_pixel(tmp_path, planes):
     converted(planes[0] / "*.tif", tmp_path / "out")
     zshard.open(tmp_path / "out", mode="r+")[10, 3, 4] = 0

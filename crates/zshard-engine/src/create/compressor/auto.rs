@@ -72,6 +72,8 @@ pub struct Sampler<'a> {
     metadata: &'a ArrayMetadata,
     /// The pieces that are tried are cells of a grid of this shape. It starts as that of a chunk.
     pub piece: Vec<u64>,
+    /// How many times the size of the default a fast chain may have, and still be taken.
+    pub tolerance: f64,
 }
 
 impl<'a> Sampler<'a> {
@@ -79,7 +81,11 @@ impl<'a> Sampler<'a> {
     pub fn new(metadata: &'a ArrayMetadata) -> Result<Option<Self>> {
         let piece: Vec<_> =
             chunk_pipeline(metadata).map_err(invalid)?.1.iter().map(|&len| len as u64).collect();
-        Ok(suits(metadata.data_type(), piece.iter().product()).then_some(Self { metadata, piece }))
+        Ok(suits(metadata.data_type(), piece.iter().product()).then_some(Self {
+            metadata,
+            piece,
+            tolerance: TOLERANCE,
+        }))
     }
 
     /// The compressor for the values that lie in the regions `among`. `read` fills a view with one region of them.
@@ -168,8 +174,9 @@ impl<'a> Sampler<'a> {
         let default = size(Codec::Zstd { level: super::DEFAULT_LEVEL, checksum: false })?;
         let mut fastest = (PLANES, size(Codec::adaptive_blosc(BloscShuffle::Byte))?);
         if fastest.1 > TOLERANCE * default && data_type.size() > 1 {
-            fastest = (FLAT, size(Codec::adaptive_blosc(BloscShuffle::None))?);
+            let flat = size(Codec::adaptive_blosc(BloscShuffle::None))?;
+            fastest = if flat < fastest.1 { (FLAT, flat) } else { fastest };
         }
-        Ok(if fastest.1 > TOLERANCE * default { DEFAULT } else { fastest.0 })
+        Ok(if fastest.1 > self.tolerance * default { DEFAULT } else { fastest.0 })
     }
 }
