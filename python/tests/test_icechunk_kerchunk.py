@@ -14,6 +14,7 @@ from remote_servers import LAYOUT, VOLUME
 from support import noise
 
 import zshard
+from zshard.xarray import to_zarr
 
 
 @pytest.fixture
@@ -68,6 +69,21 @@ def test_arrays_are_replaced_shrunk_and_deleted(repository):
     store = repository.readonly_session("main").store
     assert zarr.open_array(store, path="a", mode="r")[...].tolist() == [10, 11, 12, 0, 0, 0]
     assert keys(store) == ["a/c/0", "a/c/1", "a/zarr.json", "zarr.json"]
+
+
+def test_a_dataset_is_written_appended_to_and_replaced(repository):
+    dataset = xr.Dataset({"v": (("time", "y", "x"), VOLUME)}, {"time": pd.date_range("2001", periods=64)})
+    session = repository.writable_session("main")
+    to_zarr(dataset.isel(time=slice(20)).chunk(time=7), session.store, chunks={"time": 4}, shards={"time": 8})
+    to_zarr(dataset.isel(time=slice(20, None)), session.store, append_dim="time")
+    first = session.commit("first")
+    session = repository.writable_session("main")
+    to_zarr(xr.open_dataset(session.store, engine="zshard", chunks={}) + 1, session.store, "w")
+    second = session.commit("second")
+    for snapshot, expected in (first, dataset), (second, dataset + 1):
+        store = repository.readonly_session(snapshot_id=snapshot).store
+        xr.testing.assert_identical(xr.load_dataset(store, engine="zarr", consolidated=False), expected)
+        assert not zshard.open(store)._group.is_consolidated()
 
 
 def test_what_icechunk_cannot_keep_is_an_error(repository):

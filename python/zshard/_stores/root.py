@@ -39,11 +39,6 @@ class Root:
     def __init__(self, store: Store) -> None:
         self.store = store
 
-    @property
-    def takes_consolidated(self) -> bool:
-        """Icechunk has an index of its own, and would leave consolidated metadata stale."""
-        return bool(self.store.supports_consolidated_metadata)
-
     def open(self) -> Source | Path:
         """The engine's own back end if it reaches the same data, or else an adapter."""
         if (folder := folder_of(self.store)) is not None:

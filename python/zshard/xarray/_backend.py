@@ -2,24 +2,15 @@
 
 from __future__ import annotations
 
-import base64
-import struct
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
-import numpy as np
-from xarray import Dataset, DataTree, Variable
-from xarray.backends import AbstractDataStore, BackendArray, BackendEntrypoint, StoreBackendEntrypoint
-from xarray.core import indexing
+from xarray import Dataset, DataTree
+from xarray.backends import AbstractDataStore, BackendEntrypoint, StoreBackendEntrypoint
 
 import zshard
-from zshard._blocks import block_lengths
-from zshard._futures import read_async
 from zshard._options import Options
-
-__all__ = ["Backend"]
-
-_DIMENSIONS = "_ARRAY_DIMENSIONS"
+from zshard.xarray._stored import AnyVariable, stored_variable, without_netcdf
 
 
 class Backend(BackendEntrypoint):
@@ -44,20 +35,35 @@ class Backend(BackendEntrypoint):
         consolidated: bool | None = None,
         storage_options: Mapping[str, Any] | None = None,
         options: Options | None = None,
+        mode: str = "r",
+        zarr_format: int | None = None,
+        zarr_version: int | None = None,
+        use_zarr_fill_value_as_mask: bool | None = None,
+        cache_members: bool = True,
     ) -> Dataset:
         """Opens one group.
 
         Args:
-            filename_or_obj: A path, a URL, or a `zshard.Group`.
+            filename_or_obj: Whatever `zshard.open` takes, or a `zshard.Group`.
             group: The path of a group below it.
             consolidated: If False, consolidated metadata is not used.
             storage_options: The endpoint and credentials of a remote store.
             options: Other options of `zshard.open`, such as `threads`.
+            mode: "r", "r+" or "a". The dataset is only read.
+            zarr_format: The version of Zarr that the group must have. `zarr_version` is its older name.
+            use_zarr_fill_value_as_mask: Whether an array's fill value means "missing". By default in v2 only.
+            cache_members: Has no effect: the members are read once.
         """
+        if mode not in ("r", "r+", "a"):
+            raise ValueError(f"mode must be 'r', 'r+' or 'a', not {mode!r}: zshard.xarray.to_zarr writes")
         node = _open(filename_or_obj, group, consolidated, storage_options, options)
+        if (wanted := zarr_format or zarr_version) not in (None, node.zarr_format):
+            raise FileNotFoundError(
+                f"{node.location} is a group of Zarr v{node.zarr_format}, not of v{wanted}"
+            )
         dropped = {drop_variables} if isinstance(drop_variables, str) else set(drop_variables or ())
         return StoreBackendEntrypoint().open_dataset(
-            _Contents(node, dropped),
+            _Contents(node, dropped, use_zarr_fill_value_as_mask),
             drop_variables=dropped,
             mask_and_scale=mask_and_scale,
             decode_times=decode_times,
@@ -114,90 +120,39 @@ def _groups(top: zshard.Group) -> Iterator[tuple[str, zshard.Group]]:
 class _Contents(AbstractDataStore):
     """The variables and attributes of one group, before CF decoding."""
 
-    def __init__(self, group: zshard.Group, dropped: set[str]) -> None:
+    def __init__(self, group: zshard.Group, dropped: set[str], fill_is_mask: bool | None) -> None:
         self._group = group
         self._dropped = dropped
+        self._fill_is_mask = fill_is_mask
 
     def get_variables(self) -> dict[str, Any]:
-        variables = {}
+        arrays, variables = {}, {}
         for name in self._group:
             try:
                 if isinstance(node := self._group[name], zshard.Array):
-                    variables[name] = _variable(node)
+                    arrays[name], variables[name] = node, stored_variable(node, self._fill_is_mask)
             # xarray drops arrays after it has seen their dimensions, but one may be dropped for not opening.
             except (KeyError, OSError, ValueError):
                 if name not in self._dropped:
                     raise
-        return variables
+        kept = [variable for name, variable in variables.items() if name not in self._dropped]
+        # The arrays differ in length while an append is under way, and after one was killed.
+        lengths = {name: self._group._group.settled_length(str(name)) for name in _disputed(kept)}
+        if not (cuts := {name: slice(length) for name, length in lengths.items() if length is not None}):
+            return variables
+        for array in arrays.values():
+            array.refresh()
+        return {
+            name: stored_variable(array, self._fill_is_mask).isel(cuts, missing_dims="ignore")
+            for name, array in arrays.items()
+        }
 
     def get_attrs(self) -> dict[str, Any]:
-        return _without_netcdf(self._group.attrs)
+        return without_netcdf(self._group.attrs)
 
 
-def _without_netcdf(attributes: Mapping[str, Any]) -> dict[str, Any]:
-    """NCZarr keeps its bookkeeping among the attributes."""
-    return {name: value for name, value in attributes.items() if not name.lower().startswith("_nc")}
-
-
-def _variable(array: zshard.Array) -> Any:
-    dimensions = _dimensions(array)
-    encoding: dict[str, Any] = {"preferred_chunks": dict(zip(dimensions, block_lengths(array), strict=True))}
-    if array.chunks is not None:
-        encoding.update(chunks=array.chunks, shards=array.shards)
-    if array.dtype.kind == "T":
-        encoding["dtype"] = array.dtype
-    if array.zarr_format == 2:
-        attributes = _without_netcdf(array.attrs)
-        attributes.pop(_DIMENSIONS, None)
-        if array.fill_value is not None:
-            attributes["_FillValue"] = array.fill_value
-    else:
-        attributes = dict(array.attrs)
-        encoding["fill_value"] = array.fill_value
-        if "_FillValue" in attributes:
-            attributes["_FillValue"] = _mask_value(attributes["_FillValue"], array.dtype)
-    return Variable(dimensions, indexing.LazilyIndexedArray(_Values(array)), attributes, encoding)
-
-
-def _dimensions(array: zshard.Array) -> tuple[str | None, ...]:
-    names = array.dimension_names or ()
-    if len(names) != array.ndim:
-        where = _DIMENSIONS if array.zarr_format == 2 else "dimension_names"
-        raise KeyError(f"{array.location} has no {where}, from which xarray takes the names of dimensions")
-    return names
-
-
-def _mask_value(stored: Any, dtype: np.dtype[Any]) -> Any:
-    """In v3, xarray spells a float as the base64 of a little-endian double; others as a fill value."""
-    if isinstance(stored, list) and dtype.kind == "c":
-        return complex(*(_mask_value(part, np.dtype(float)) for part in stored))
-    if isinstance(stored, str) and dtype.kind in "fciu":
-        if stored.endswith("="):
-            return struct.unpack("<d", base64.b64decode(stored))[0]
-        if stored.startswith("0x"):
-            return np.frombuffer(bytes.fromhex(stored[2:]), dtype.newbyteorder(">"))[0]
-        # No integer equals "NaN" or "1.5", so such a value masks nothing.
-        stored = int(stored) if stored.removeprefix("-").isdecimal() else float(stored)
-    if stored is not None and dtype.kind in "fSU":
-        return dtype.type(stored)
-    return stored
-
-
-class _Values(BackendArray):
-    """An array under xarray's three kinds of index."""
-
-    def __init__(self, array: zshard.Array) -> None:
-        self._array = array
-        self.shape = array.shape
-        self.dtype = array.dtype
-
-    def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
-        # The ellipsis keeps a single element an array, with its type.
-        return self._indexer(key)[(*key.tuple, ...)]
-
-    async def async_getitem(self, key: indexing.ExplicitIndexer) -> Any:
-        return await read_async(self._indexer(key), (*key.tuple, ...))
-
-    def _indexer(self, key: indexing.ExplicitIndexer) -> Any:
-        # xarray's points put their axes first, as `vindex` does, and its basic keys are outer keys too.
-        return self._array.vindex if isinstance(key, indexing.VectorizedIndexer) else self._array.oindex
+def _disputed(variables: Iterable[AnyVariable]) -> set[Hashable]:
+    """The dimensions that have more than one length."""
+    first: dict[Hashable, int] = {}
+    sizes = (pair for variable in variables for pair in zip(variable.dims, variable.shape, strict=True))
+    return {name for name, size in sizes if first.setdefault(name, size) != size}
