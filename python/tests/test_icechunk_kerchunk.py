@@ -86,6 +86,17 @@ def test_a_dataset_is_written_appended_to_and_replaced(repository):
         assert not zshard.open(store)._group.is_consolidated()
 
 
+def test_a_conversion_goes_in_and_out(repository, tmp_path):
+    zarr.create_array(tmp_path / "source", name="g/a", data=VOLUME, chunks=(16, 16, 16), zarr_format=2)
+    session = repository.writable_session("main")
+    zshard.convert(tmp_path / "source", session.store)
+    session.commit("converted")
+    store = repository.readonly_session("main").store
+    assert np.array_equal(zarr.open_array(store, path="g/a", mode="r")[...], VOLUME)
+    zshard.convert(store, tmp_path / "back")
+    assert np.array_equal(zarr.open_array(tmp_path / "back/g/a")[...], VOLUME)
+
+
 def test_what_icechunk_cannot_keep_is_an_error(repository):
     session = repository.writable_session("main")
     with pytest.raises(Exception, match="invalid zarr key"):

@@ -103,6 +103,13 @@ def test_threads_share_a_shard_and_an_end(store):
     assert a[rows, 0].tolist() == list(range(16))
 
 
+def test_a_store_is_a_source_and_a_target(store, tmp_path):
+    zarr.create_array(tmp_path / "source", name="g/a", data=VOLUME, chunks=(16, 16, 16))
+    zshard.convert(tmp_path / "source", store)
+    zshard.dask.convert(store, back := MemoryStore(), chunks=(32, 32, 32))
+    assert np.array_equal(zarr.open_array(back, path="g/a")[...], VOLUME)
+
+
 def test_dask_and_xarray_take_a_store(store):
     dataset = xr.Dataset({"v": (("z", "y", "x"), VOLUME)})
     zshard.create_group(store).create_array("v", data=VOLUME, dimension_names=["z", "y", "x"])

@@ -3,15 +3,18 @@
 import collections
 import contextlib
 import itertools
+import os
 import shutil
 import threading
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from remote_servers import KEY, SECRET, Proxy, Remote
+from quick_s3 import QuickS3
+from remote_servers import BUCKET, KEY, SECRET, Proxy, Remote
 from support import TIMEOUT, files, race
 from zarr.storage import LocalStore, MemoryStore, WrapperStore
 
@@ -48,20 +51,22 @@ def append_days(start, location, options, first):
         to_zarr(days(number), location, append_dim="time", **options)
 
 
+@pytest.fixture
+def endpoint():
+    """The server that `ZSHARD_TEST_S3` names, or else one that is quicker than moto."""
+    with QuickS3() as server:
+        yield os.environ.get("ZSHARD_TEST_S3", server.url)
+
+
 @pytest.mark.parametrize("place", ["disk", "s3"])
-def test_eight_processes_append_25_days_each(request, path, place):
-    location, options = path, {}
+def test_eight_processes_append_25_days_each(endpoint, path, place):
+    location, options = path, {"sync": False}
     if place == "s3":
-        location = f"s3://zshard-test/{path.parent.name}"
-        options = {
-            "storage_options": {
-                "endpoint_url": request.getfixturevalue("endpoint"),
-                "key": KEY,
-                "secret": SECRET,
-            }
-        }
+        location = f"s3://{BUCKET}/{uuid.uuid4().hex}"
+        options = {"storage_options": {"endpoint_url": endpoint, "key": KEY, "secret": SECRET}}
     to_zarr(days(0), location, **LAYOUT, **options)
     race(*((append_days, location, options, 1 + 25 * number) for number in range(8)))
+    options.pop("sync", None)
     found = read(location, "zarr", consolidated=True, **options)
     assert sorted(found) == list(range(201))
     assert read(location, consolidated=False, **options) == found

@@ -8,10 +8,12 @@ from typing import Any, Literal, Never, Unpack
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from zshard import _native
+from zshard import _aws, _native
 from zshard._attributes import Attributes
 from zshard._native import Array
 from zshard._options import CreateOptions, Layout, Lengths, Location, Mode, Options
+
+_native.export_profiles_with(_aws.COMMAND)
 
 
 def open(location: Location, mode: Mode = "r", **options: Unpack[Options]) -> Array | Group:

@@ -54,6 +54,9 @@ pub use platform::flush;
 #[doc(hidden)]
 pub use process::PerProcess;
 pub use redact::redact;
+#[cfg(feature = "remote")]
+#[doc(hidden)]
+pub use remote::export_profiles_with;
 pub use shard::Shard;
 #[doc(hidden)]
 pub use shared_lru::{Claim, SharedLru};

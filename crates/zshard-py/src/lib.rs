@@ -65,6 +65,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(node::open, module)?)?;
     module.add_function(wrap_pyfunction!(node::create_array, module)?)?;
     module.add_function(wrap_pyfunction!(node::create_group, module)?)?;
+    module.add_function(wrap_pyfunction!(settings::export_profiles_with, module)?)?;
     module.add_function(wrap_pyfunction!(shard::morton_order, module)?)?;
     module.add_function(wrap_pyfunction!(stats::stats, module)?)?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;

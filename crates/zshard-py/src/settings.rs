@@ -1,5 +1,7 @@
 //! The keyword options of a handle.
 
+use std::ffi::OsString;
+
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyMapping, PyString};
@@ -31,7 +33,7 @@ impl Settings {
                 "storage_options" if value.is_none() => options,
                 "storage_options" => {
                     let flat = PyDict::new(py);
-                    flatten(value.cast()?, &flat, true)?;
+                    flatten(value.cast()?, &flat, "")?;
                     kept.set_item(&name, &flat)?;
                     let pairs: Vec<(String, String)> = flat.items().extract()?;
                     pairs
@@ -120,22 +122,47 @@ fn set(options: Options, name: &str, value: &Bound<'_, PyAny>) -> PyResult<Optio
     })
 }
 
-/// Storage options as text. fsspec keeps some of them one level down, in `client_kwargs`.
-fn flatten(given: &Bound<'_, PyMapping>, flat: &Bound<'_, PyDict>, is_top: bool) -> PyResult<()> {
+/// Nobody nests options deeper, so this is a mapping that holds itself.
+const MAX_NESTING: usize = 4;
+
+/// Storage options as text. Those that fsspec nests get their names joined by dots, after `prefix`.
+fn flatten(given: &Bound<'_, PyMapping>, flat: &Bound<'_, PyDict>, prefix: &str) -> PyResult<()> {
     for item in given.items()? {
-        let (key, value): (Bound<'_, PyString>, Bound<'_, PyAny>) = item.extract()?;
-        if is_top && key == "client_kwargs" {
-            flatten(value.cast()?, flat, false)?;
-        } else if key == "headers" && !value.is_none() {
-            for header in value.cast::<PyMapping>()?.items()? {
-                let (name, text): (String, String) = header.extract()?;
-                flat.set_item(format!("headers.{name}"), text)?;
+        let (key, value): (String, Bound<'_, PyAny>) = item.extract()?;
+        let name = format!("{prefix}{key}");
+        let is_credential = matches!(&*name, "token" | "credential");
+        let refused =
+            |cause| PyValueError::new_err(format!("storage option {name:?} cannot be honoured: {cause}"));
+        match value.cast::<PyMapping>() {
+            _ if value.is_none() => {}
+            // gcsfs takes the content of a file of credentials.
+            Ok(_) if is_credential => {
+                flat.set_item(&name, value.py().import("json")?.call_method1("dumps", (&value,))?)?;
             }
-        } else if let Ok(flag) = value.cast::<PyBool>() {
-            flat.set_item(key, flag.is_true().to_string())?;
-        } else if !value.is_none() {
-            flat.set_item(key, value.str()?)?;
+            Ok(_) if prefix.matches('.').count() >= MAX_NESTING => {
+                return Err(refused("it is nested too deeply"));
+            }
+            Ok(inner) => flatten(inner, flat, &format!("{name}."))?,
+            Err(_)
+                if is_credential
+                    && !value.is_instance_of::<PyString>()
+                    && !value.hasattr("__fspath__")? =>
+            {
+                return Err(refused(
+                    "only its own library can use such an object: pass an fsspec mapper, not a URL",
+                ));
+            }
+            Err(_) => match value.cast::<PyBool>() {
+                Ok(flag) => flat.set_item(&name, flag.is_true().to_string())?,
+                Err(_) => flat.set_item(&name, value.str()?)?,
+            },
         }
     }
     Ok(())
+}
+
+/// Names the program that gives the credentials of roles and single sign-on.
+#[pyfunction]
+pub(crate) fn export_profiles_with(command: Vec<OsString>) {
+    zshard::store::export_profiles_with(command);
 }

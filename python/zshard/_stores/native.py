@@ -141,5 +141,8 @@ def _from_obstore(store: Any) -> Place | None:
     if name not in schemes or store.credential_provider is not None:
         return None
     options = {**store.config, **(store.client_options or {})}
+    if schemes[name] == "s3":
+        # obstore reads no AWS profile, so one must not change who the caller is.
+        options["profile"] = ""
     bucket = options.pop("container_name" if schemes[name] == "az" else "bucket")
     return f"{schemes[name]}://{bucket}/{store.prefix or ''}", options

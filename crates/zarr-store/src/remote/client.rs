@@ -15,9 +15,12 @@ use object_store::path::Path;
 use object_store::{ClientOptions, ObjectStore, ObjectStoreExt, Result, RetryConfig, UpdateVersion};
 use url::Url;
 
+use super::aws::Signatory;
+use super::credentials::Nobody;
 use super::direct::{AzureRequests, Direct, Signer, generic};
 use super::failure::Failure;
-use super::settings::{Service, Settings, parse_flag};
+use super::settings::{Service, Settings};
+use super::spelling::parse_flag;
 use super::transport::{Connector, observe, observe_conditional};
 
 pub(super) struct Client {
@@ -52,6 +55,11 @@ impl Client {
                 // Only single deletes can carry a condition.
                 let builder = configured!(AmazonS3Builder::new(), settings).with_disable_bulk_delete(true);
                 let builder = region.into_iter().fold(builder, AmazonS3Builder::with_region);
+                let builder = match &settings.signatory {
+                    Signatory::Library => builder,
+                    Signatory::Supplied(supplier) => builder.with_credentials(Arc::new(supplier.provider())),
+                    Signatory::Nobody => builder.with_credentials(Arc::new(Nobody)),
+                };
                 let value = |key| builder.get_config_value(&key);
                 let region =
                     value(AmazonS3ConfigKey::Region).or_else(|| value(AmazonS3ConfigKey::DefaultRegion));

@@ -66,7 +66,10 @@ impl Shared {
     /// The credentials, if their `limit` has not passed.
     fn before(&self, limit: fn(&Grant) -> SystemTime) -> Option<Arc<AwsCredential>> {
         let grant = lock(&self.grant);
-        grant.as_ref().filter(|grant| SystemTime::now() < limit(grant)).map(|grant| Arc::clone(&grant.credential))
+        grant
+            .as_ref()
+            .filter(|grant| SystemTime::now() < limit(grant))
+            .map(|grant| Arc::clone(&grant.credential))
     }
 }
 
@@ -80,7 +83,10 @@ impl Supplier {
     /// For this process alone.
     pub(super) fn provider(&self) -> Provider {
         static ALL: PerProcess<Mutex<HashMap<Supplier, Arc<Shared>>>> = PerProcess::new();
-        Provider { shared: Arc::clone(lock(ALL.get()).entry(self.clone()).or_default()), supplier: self.clone() }
+        Provider {
+            shared: Arc::clone(lock(ALL.get()).entry(self.clone()).or_default()),
+            supplier: self.clone(),
+        }
     }
 
     fn run(&self) -> Result<Grant, String> {
@@ -89,7 +95,11 @@ impl Supplier {
         let output = output.map_err(|error| format!("cannot run {program:?}: {error}"))?;
         if !output.status.success() {
             let said: String = String::from_utf8_lossy(&output.stderr).trim().chars().take(500).collect();
-            return Err(if said.is_empty() { format!("{program:?} failed ({})", output.status) } else { said });
+            return Err(if said.is_empty() {
+                format!("{program:?} failed ({})", output.status)
+            } else {
+                said
+            });
         }
         parse(&output.stdout).map_err(|fault| format!("what {program:?} printed {fault}"))
     }

@@ -71,7 +71,13 @@ impl Failure {
             (Some((kind, cause)), _) => (kind, format!("no answer from {host}: {cause}")),
             (_, Some(status)) if code.is_empty() => (kind_of(status), format!("{host} answered {status}")),
             (_, Some(status)) => (kind_of(status), format!("{host} answered {status} ({code})")),
-            (None, None) => (ErrorKind::Other, self.error.to_string()),
+            // A source of credentials fails before any request is made.
+            (None, None) => match std::error::Error::source(&*self.error)
+                .and_then(|cause| cause.downcast_ref::<io::Error>())
+            {
+                Some(cause) => (cause.kind(), cause.to_string()),
+                None => (ErrorKind::Other, self.error.to_string()),
+            },
         };
         Error::io(key, io::Error::new(kind, scrub(&cause, secrets)))
     }

@@ -1,20 +1,24 @@
 //! S3, Google Cloud Storage, Azure and HTTP, through `object_store`.
 
 mod answer;
+mod aws;
 mod bucket;
 mod client;
 mod conditional;
 mod connection_string;
+mod credentials;
 mod direct;
 mod failure;
 mod fetch;
 mod object;
 mod pool;
 mod probe;
+mod profile;
 mod redirect;
 mod runtime;
 mod service;
 mod settings;
+mod spelling;
 mod strays;
 mod transport;
 mod update;
@@ -31,6 +35,7 @@ use object_store::path::Path;
 
 use self::bucket::{Address, Bucket, parse_path};
 use self::client::Client;
+pub use self::credentials::export_profiles_with;
 use self::object::RemoteObject;
 use self::settings::{Service, Settings};
 use self::transport::{observe, strays_met};

@@ -84,7 +84,7 @@ fn apply(
     options: &ClientOptions,
     roots: &[Certificate],
 ) -> Result<ClientBuilder> {
-    let flag = || super::settings::parse_flag(value).ok_or("it must be true or false");
+    let flag = || super::spelling::parse_flag(value).ok_or("it must be true or false");
     let duration = || humantime::parse_duration(value);
     Ok(match key {
         Key::AllowHttp => builder.https_only(!flag()?),

@@ -113,7 +113,9 @@ fn parse(text: &str) -> BTreeMap<String, Section> {
             let words = inside.split_whitespace().map(|word| word.trim_matches(['"', '\'']));
             (title, outer) = (words.collect::<Vec<_>>().join(" "), None);
             sections.entry(title.clone()).or_default();
-        } else if let Some((name, value)) = line.split_once(['=', ':']).filter(|_| !line.starts_with(['#', ';'])) {
+        } else if let Some((name, value)) =
+            line.split_once(['=', ':']).filter(|_| !line.starts_with(['#', ';']))
+        {
             let (name, value) = (name.trim().to_ascii_lowercase(), value.trim());
             let name = match &outer {
                 Some((above, its_depth)) if depth > *its_depth => format!("{above}.{name}"),

@@ -104,7 +104,9 @@ pub(super) fn meaning(service: Service, name: &str, value: &str) -> Meaning {
         (Google, "consistency") if value == "none" => Nothing,
         (Google, "consistency") => Refused("uploads are not checked in that way"),
         (Google, "requester_pays") if flag == Some(false) => Nothing,
-        (Google, "requester_pays") => Refused("only gcsfs can name a payer: pass its mapper in place of the URL"),
+        (Google, "requester_pays") => {
+            Refused("only gcsfs can name a payer: pass its mapper in place of the URL")
+        }
         (Google, "requests_timeout") | (Azure, "read_timeout" | "socket_timeout") => is("timeout"),
 
         (Azure, "connection_timeout") => to("connect_timeout", &seconds(value)),

@@ -12,8 +12,11 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
+use super::aws::{self, Credentials, Signatory};
 use super::connection_string::{self, Cloud};
+use super::profile::Environment;
 pub(super) use super::service::Service;
+use super::spelling::{Meaning, meaning, parse_flag};
 use super::transport::{Decoding, Patience};
 use crate::{Error, Result, Traits, redact};
 
@@ -35,6 +38,10 @@ pub(super) struct Settings {
     pub(super) ca_bundle: Option<PathBuf>,
     /// Gives the endpoint, if a connection string was given and no endpoint.
     azure_cloud: Option<Cloud>,
+    pub(super) signatory: Signatory,
+    profile: Option<String>,
+    /// Whether the bucket's name goes in front of the host's, if anything has said.
+    is_virtual: Option<bool>,
 }
 
 /// Parts of the names of the options that say who the caller is. Their values are secret.
@@ -50,7 +57,7 @@ const CREDENTIALS: [&str; 8] = [
 ];
 
 impl Settings {
-    /// Options win over the environment; credentials among them hide all of the environment's.
+    /// Options win over the environment, and that over an AWS profile. Credentials come from one of them alone.
     pub(super) fn new(
         service: Service,
         bucket: &str,
@@ -60,26 +67,39 @@ impl Settings {
         let mut settings = Self::empty(service, bucket);
         options.iter().try_for_each(|(name, value)| settings.set(name, value))?;
         let mut inherited = Self::empty(service, bucket);
-        let ours = environment.filter(|(name, value)| {
-            !value.is_empty() && service.variable_prefix().is_some_and(|prefix| name.starts_with(prefix))
-        });
+        let environment: Environment = environment.filter(|(_, value)| !value.is_empty()).collect();
+        let is_ours = |name: &str| service.variable_prefix().is_some_and(|prefix| name.starts_with(prefix));
         // In order of name, so that AWS_ENDPOINT_URL_S3 follows and overrides AWS_ENDPOINT_URL.
-        for (name, value) in ours.collect::<BTreeMap<_, _>>() {
-            match &*name {
+        for (name, value) in environment.iter().filter(|(name, _)| is_ours(name)) {
+            match name.as_str() {
                 "AWS_CA_BUNDLE" => inherited.ca_bundle = Some(value.into()),
                 // Its endpoint is that of another account than the one in the options' own string.
                 "AZURE_STORAGE_CONNECTION_STRING" if settings.azure_cloud.is_some() => {}
-                _ => _ = inherited.set_library(&name.to_ascii_lowercase(), &value),
+                _ => _ = inherited.set_library(&name.to_ascii_lowercase(), value),
             }
         }
-        settings.ca_bundle = settings.ca_bundle.or(inherited.ca_bundle);
-        settings.azure_cloud = settings.azure_cloud.or(inherited.azure_cloud);
         let has_credentials = settings.anonymous || settings.library.keys().any(|name| is_credential(name));
-        inherited.library.retain(|name, _| !(has_credentials && is_credential(name)));
-        inherited.library.append(&mut settings.library);
-        settings.library = inherited.library;
+        let (mut hides_environment, mut defaults) = (has_credentials, Self::empty(service, bucket));
+        if service == Service::S3 {
+            let credentials = if has_credentials { Credentials::Given } else { Credentials::Wanted };
+            let profile = aws::inherit(settings.profile.as_deref(), &environment, credentials)?;
+            profile.defaults.iter().try_for_each(|(name, value)| defaults.set(name, value))?;
+            hides_environment |= profile.hides_environment;
+            settings.signatory = profile.signatory;
+        }
+        inherited.library.retain(|name, _| !(hides_environment && is_credential(name)));
+        settings.fall_back_on(inherited);
+        settings.fall_back_on(defaults);
         settings.complete()?;
         Ok(settings)
+    }
+
+    fn fall_back_on(&mut self, mut other: Self) {
+        self.ca_bundle = self.ca_bundle.take().or(other.ca_bundle);
+        self.azure_cloud = self.azure_cloud.take().or(other.azure_cloud);
+        self.is_virtual = self.is_virtual.or(other.is_virtual);
+        other.library.append(&mut self.library);
+        self.library = other.library;
     }
 
     fn empty(service: Service, bucket: &str) -> Self {
@@ -99,6 +119,9 @@ impl Settings {
             },
             ca_bundle: None,
             azure_cloud: None,
+            signatory: Signatory::default(),
+            profile: None,
+            is_virtual: None,
         }
     }
 
@@ -107,8 +130,16 @@ impl Settings {
     }
 
     fn set(&mut self, full_name: &str, value: &str) -> Result<()> {
-        let name = full_name.to_ascii_lowercase();
-        let name = name.trim_start_matches("client_kwargs.");
+        let (name, value) = match meaning(self.service, &full_name.to_ascii_lowercase(), value) {
+            Meaning::Is(name, value) => (name, value),
+            Meaning::Nothing => return Ok(()),
+            Meaning::Refused(cause) => {
+                return Err(Error::Invalid(format!(
+                    "storage option {full_name:?} cannot be honoured: {cause}"
+                )));
+            }
+        };
+        let (name, value) = (name.as_str(), value.as_str());
         let must_be = |what: &str| Error::Invalid(format!("storage option {full_name:?} must be {what}"));
         let flag = || parse_flag(value).ok_or_else(|| must_be("true or false"));
         let number = |least: u32, most: u32| {
@@ -119,6 +150,11 @@ impl Settings {
             (_, "anon") => self.anonymous = flag()?,
             (_, "single_writer") => self.single_writer = flag()?,
             (_, "ca_bundle") => self.ca_bundle = Some(value.into()),
+            (Service::S3, "profile") => self.profile = Some(value.to_owned()),
+            (Service::S3, "addressing_style") => match value {
+                "virtual" | "path" | "auto" => self.is_virtual = Some(value == "virtual"),
+                _ => return Err(must_be("virtual, path or auto")),
+            },
             (Service::Http, "decompress") => {
                 self.decoding = if flag()? { Decoding::Always } else { Decoding::Never };
             }
@@ -218,7 +254,10 @@ impl Settings {
                 "the name of a bucket or account is letters, digits, '.', '-' and '_'".into(),
             ));
         }
-        let endpoint = self.get(self.service.endpoint_name()).map(check_endpoint).transpose()?;
+        let mut endpoint = self.get(self.service.endpoint_name()).map(check_endpoint).transpose()?;
+        if self.is_virtual == Some(true) && self.get("aws_virtual_hosted_style_request").is_none() {
+            self.put_bucket_in_host(endpoint.as_mut());
+        }
         if self.service == Service::Http || endpoint.as_ref().is_some_and(|url| url.scheme() == "http") {
             self.library.entry("allow_http".to_owned()).or_insert_with(|| "true".to_owned());
         }
@@ -233,6 +272,15 @@ impl Settings {
             self.drop_credentials();
         }
         Ok(())
+    }
+
+    /// An address has no room for the name, so there it stays in the path, as it does in boto.
+    fn put_bucket_in_host(&mut self, endpoint: Option<&mut Url>) {
+        let is_moved = endpoint.is_none_or(|url| {
+            let host = url.domain().map(|domain| format!("{}.{domain}", self.bucket));
+            host.is_some_and(|host| url.set_host(Some(&host)).is_ok())
+        });
+        self.set_library("virtual_hosted_style_request", &is_moved.to_string());
     }
 
     /// With unused credentials in place, the library sets up nothing that could ask a metadata server.
@@ -275,14 +323,6 @@ fn is_name(text: &str) -> bool {
     text.len() <= 255 && text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.bytes().all(is_plain)
 }
 
-pub(super) fn parse_flag(text: &str) -> Option<bool> {
-    match &*text.to_ascii_lowercase() {
-        "true" | "1" | "yes" | "y" | "on" => Some(true),
-        "false" | "0" | "no" | "n" | "off" => Some(false),
-        _ => None,
-    }
-}
-
 /// An HTTP URL that both parsers in the library's stack accept, with room left for a key.
 fn parse_url(text: &str) -> Option<Url> {
     let is_usable = |url: &Url| http::Uri::from_str(url.as_str()).is_ok() && url.as_str().len() <= 16 << 10;
@@ -298,87 +338,4 @@ fn check_endpoint(text: &str) -> Result<Url> {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn settings(service: Service, options: &[(&str, &str)], environment: &[(&str, &str)]) -> Settings {
-        let owned =
-            |pairs: &[(&str, &str)]| pairs.iter().map(|&(k, v)| (k.into(), v.into())).collect::<Vec<_>>();
-        Settings::new(service, "bucket", &owned(options), owned(environment).into_iter()).unwrap()
-    }
-
-    const AWS: [(&str, &str); 6] = [
-        ("AWS_ENDPOINT_URL_S3", "http://127.0.0.1:2"),
-        ("AWS_ENDPOINT_URL", "http://127.0.0.1:1"),
-        ("AWS_ACCESS_KEY_ID", "inherited"),
-        ("AWS_SECRET_ACCESS_KEY", "inherited"),
-        ("AWS_SESSION_TOKEN", "inherited"),
-        ("AWS_PROFILE", "ignored"),
-    ];
-
-    #[test]
-    fn the_environment_is_used_where_options_are_silent() {
-        let settings = settings(Service::S3, &[], &AWS);
-        assert_eq!(settings.get("aws_endpoint"), Some("http://127.0.0.1:2"));
-        assert_eq!(settings.get("aws_session_token"), Some("inherited"));
-        assert_eq!(settings.get("allow_http"), Some("true"));
-    }
-
-    #[test]
-    fn explicit_keys_are_not_mixed_with_an_inherited_token() {
-        let options = [("key", "a"), ("secret", "b"), ("client_kwargs.endpoint_url", "https://127.0.0.1:3/")];
-        let settings = settings(Service::S3, &options, &AWS);
-        assert_eq!(settings.get("aws_endpoint"), Some("https://127.0.0.1:3"));
-        assert_eq!((settings.get("aws_access_key_id"), settings.get("aws_session_token")), (Some("a"), None));
-        assert_eq!(settings.get("allow_http"), None);
-    }
-
-    #[test]
-    fn anonymous_access_leaves_no_source_of_credentials_to_ask() {
-        let anon = [("anon", "True")];
-        assert_eq!(settings(Service::S3, &anon, &AWS).get("aws_access_key_id"), Some("unused"));
-        assert_eq!(
-            settings(Service::Google, &[("token", "anon")], &[]).get("google_bearer_token"),
-            Some("unused")
-        );
-        assert_eq!(settings(Service::Azure, &anon, &[]).get("azure_storage_token"), Some("unused"));
-    }
-
-    #[test]
-    fn an_azure_connection_string_is_taken_apart() {
-        let text = "DefaultEndpointsProtocol=http;AccountName=me;AccountKey=a2V5==;BlobEndpoint=http://127.0.0.1:1/me;";
-        let settings = settings(Service::Azure, &[], &[("AZURE_STORAGE_CONNECTION_STRING", text)]);
-        assert_eq!(settings.get("azure_storage_account_key"), Some("a2V5=="));
-        assert_eq!(settings.get("azure_storage_endpoint"), Some("http://127.0.0.1:1/me"));
-    }
-
-    #[test]
-    fn a_connection_string_gives_the_account_and_the_endpoint_in_each_of_its_forms() {
-        let inherited =
-            [("AZURE_STORAGE_CONNECTION_STRING", "AccountName=x;BlobEndpoint=http://127.0.0.1:1/x")];
-        for (text, account, endpoint) in [
-            ("AccountName=me;AccountKey=a2V5", "me", "https://me.blob.core.windows.net"),
-            (
-                "accountname=me;\n accountkey=a2V5;\n endpointsuffix=cloud.test",
-                "me",
-                "https://me.blob.cloud.test",
-            ),
-            (
-                "\"DefaultEndpointsProtocol=http;AccountName=me;EndpointSuffix=a.test\"",
-                "me",
-                "http://me.blob.a.test",
-            ),
-            (
-                "BlobEndpoint=https://me.blob.a.test/;SharedAccessSignature=sig=1",
-                "me",
-                "https://me.blob.a.test",
-            ),
-            ("BlobEndpoint=https://own.test;AccountName=me;EndpointSuffix=a.test", "me", "https://own.test"),
-            ("UseDevelopmentStorage=true", "devstoreaccount1", "http://127.0.0.1:10000/devstoreaccount1"),
-        ] {
-            let settings = settings(Service::Azure, &[("connection_string", text)], &inherited);
-            assert_eq!(settings.get("azure_storage_account_name"), Some(account), "{text}");
-            assert_eq!(settings.get("azure_storage_endpoint"), Some(endpoint), "{text}");
-        }
-    }
-}
+mod tests;
