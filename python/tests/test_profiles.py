@@ -112,7 +112,9 @@ def test_single_sign_on_uses_the_command_lines_login(aws):
 def supply(aws, text):
     """Makes the default profile's command print `text`. Each run adds a character to the file `runs`."""
     (aws.folder / "printed").write_text(text)
-    code = "import os, sys; os.chdir(sys.argv[1]); open('runs', 'a').write('x'); print(open('printed').read())"
+    code = (
+        "import os, sys; os.chdir(sys.argv[1]); open('runs', 'a').write('x'); print(open('printed').read())"
+    )
     command = shlex.join([sys.executable, "-I", "-S", "-c", code, str(aws.folder)])
     (aws.folder / "config").write_text(f"[default]\ncredential_process = {command}\n")
 
