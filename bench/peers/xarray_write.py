@@ -3,11 +3,12 @@
 
     python bench/peers/xarray_write.py [--mib 1024] [--runs 3] [--folder DIR]
 
-The dataset has four hourly variables of 148 x 196 points, tiled from a real air temperature field, and a chunk
-is a day of one of them. Each library uses its default codecs. xarray writes once without shards and once with
-zshard's, of 30 days, and the faster counts. It never waits for the disk, so the target is judged
-with `sync=False`; the default is shown too. A write is the best of the runs, and an append the median of 30
-days. The exit status is 0 if both are 3 times as fast.
+The dataset has four hourly variables of 148 x 196 points, tiled from a real air temperature field, and a
+chunk is a day of one of them. Each library uses its default codecs. xarray writes once without shards and
+once with zshard's, of 30 days, and the faster counts. It never waits for the disk, so the target is judged
+with `sync=False`. The default is shown too, and `write_mode="append"`, which does not copy the last shards.
+A write is the best of the runs, and an append the median of 30 days, which fill a shard. The exit status is
+0 if both are 3 times as fast.
 """
 
 import argparse
@@ -71,6 +72,7 @@ def main() -> None:
         "xarray, shards": (xr.Dataset.to_zarr, {"encoding": dict.fromkeys(NAMES, sharded)}, {}),
         "zshard, sync=False": (to_zarr, layout, {"sync": False}),
         "zshard": (to_zarr, layout, {}),
+        "  and append mode": (to_zarr, layout, {"write_mode": "append"}),
     }
     print(f"{'':20} {'write':>9} {'append':>10} {'stored':>9}")
     results = {}
@@ -90,7 +92,7 @@ def main() -> None:
         results[name] = np.array([min(writes), append])
         print(f"{name:20} {min(writes):7.2f} s {append * 1e3:7.1f} ms {stored:5} MiB", flush=True)
     peer = np.minimum(results["xarray"], results["xarray, shards"])
-    for name in "zshard, sync=False", "zshard":
+    for name in list(writers)[2:]:
         print("{:20} {:7.2f} x {:7.2f} x".format(name, *peer / results[name]))
     sys.exit(bool(min(peer / results["zshard, sync=False"]) < TARGET))
 

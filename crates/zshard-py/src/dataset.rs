@@ -3,13 +3,19 @@
 use numpy::prelude::*;
 use pyo3::prelude::*;
 use zshard::Rows;
+use zshard::store::patience::{self, Wait};
 
 use crate::buffer::{self, Shape, Window};
+use crate::callback::Callback;
 use crate::{call, dtype, variable};
 
 /// Stores what `blocks(name, start)` gives for the array: pairs of a corner and values, or `None` to leave the rows
 /// as the fill value.
-pub(crate) fn fill(rows: &Rows<'_>, blocks: &Bound<'_, PyAny>) -> PyResult<zshard::Result<()>> {
+pub(crate) fn fill(
+    rows: &Rows<'_>,
+    blocks: &Bound<'_, PyAny>,
+    callback: &Callback,
+) -> PyResult<zshard::Result<()>> {
     let py = blocks.py();
     let blocks = blocks.call1((rows.name(), rows.start()))?;
     // The engine must see its own errors as they are, since after some it tries again.
@@ -28,8 +34,11 @@ pub(crate) fn fill(rows: &Rows<'_>, blocks: &Bound<'_, PyAny>) -> PyResult<zshar
             let view = window.view()?;
             call::run(py, || Ok(rows.write_from(&corner, view)))?
         };
-        if written.is_err() {
-            return Ok(written);
+        // The next blocks may take long to compute, and another thread may have ended the append.
+        let go_on = written.and_then(|()| callback.go_on());
+        let go_on = call::run(py, || Ok(go_on.and_then(|()| Ok(patience::check(Wait::Other)?))))?;
+        if go_on.is_err() {
+            return Ok(go_on);
         }
     }
     Ok(Ok(()))

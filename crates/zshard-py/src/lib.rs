@@ -8,6 +8,7 @@ mod batch;
 mod buffer;
 mod builder;
 mod call;
+mod callback;
 mod convert;
 mod dataset;
 mod dtype;

@@ -10,6 +10,7 @@ use zshard::{Error, GroupBuilder, Location, Node};
 
 use crate::array::Array;
 use crate::buffer::Dtype;
+use crate::callback::Callback;
 use crate::foreign::{Intent, locate};
 use crate::index::Style;
 use crate::settings::{Settings, parse_mode};
@@ -64,26 +65,6 @@ pub(crate) fn wrap<'py>(
 pub(crate) fn open<'py>(at: &Bound<'py, PyAny>, options: &Bound<'py, PyDict>) -> PyResult<Bound<'py, PyAny>> {
     let (py, (at, settings)) = (at.py(), reach(at, options)?);
     wrap(py, call::run(py, || zshard::open(at, &settings.options))?, &settings)
-}
-
-/// Lets the engine call Python, and keeps what that raised, which cannot pass through the engine.
-#[derive(Default)]
-struct Callback(Option<PyErr>);
-
-impl Callback {
-    fn call<T>(&mut self, work: impl FnOnce(Python<'_>) -> PyResult<T>) -> zshard::Result<T> {
-        Python::attach(work).map_err(|raised| {
-            self.0 = Some(raised);
-            Error::Cancelled
-        })
-    }
-
-    /// As [`call::run`].
-    fn run<T: Send>(py: Python<'_>, work: impl FnOnce(&mut Self) -> zshard::Result<T> + Send) -> PyResult<T> {
-        let mut callback = Self::default();
-        let result = call::run(py, || work(&mut callback));
-        callback.0.map_or(result, Err)
-    }
 }
 
 type Fill<'a, T> = &'a mut dyn FnMut(T) -> zshard::Result<()>;
@@ -252,7 +233,7 @@ impl Group {
         let (py, blocks) = (blocks.py(), blocks.as_unbound());
         let Range { start, .. } = Callback::run(py, |callback| {
             self.inner.append_along(dimension, &names, count, &call::monitor(), |rows| {
-                callback.call(|py| dataset::fill(rows, blocks.bind(py)))?
+                callback.call(|py| dataset::fill(rows, blocks.bind(py), callback))?
             })
         })?;
         Ok(start)

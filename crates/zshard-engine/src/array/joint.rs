@@ -23,12 +23,15 @@ use crate::call::Access;
 use crate::folder::Folder;
 use crate::layout::Layout;
 use crate::node::{self, Work};
+use crate::schedule::{WORTH_A_THREAD, Width, Workers};
 use crate::write::turn::{Permit, Turn, is_overtaken};
 use crate::write::{self, clear};
 use crate::{Changed, Element, Error, Result};
 
 /// So many arrays are written before any of them gets its shape. Each holds a file open meanwhile.
 const WAVE: usize = 64;
+/// So many are written at a time.
+const AT_ONCE: usize = 8;
 /// What each array adds to the term, for its requests.
 const TERM_FOR_EACH: Duration = Duration::from_millis(500);
 
@@ -76,7 +79,15 @@ pub struct Rows<'a> {
     layout: Layout,
 }
 
-impl Rows<'_> {
+/// Stores the rows of one array.
+pub(crate) type Fill<'a> = &'a (dyn Fn(&Rows<'_>) -> Result<()> + Sync);
+
+impl<'a> Rows<'a> {
+    fn new(member: &'a Member, turn: &'a Turn<'_>) -> Result<Self> {
+        let layout = Layout::compile(&member.array.state.folder, turn.after().clone())?;
+        Ok(Self { member, before: turn.before(), permit: turn.permit(), layout })
+    }
+
     /// The array's name in its group.
     pub fn name(&self) -> &str {
         &self.member.name
@@ -132,11 +143,7 @@ pub(crate) struct Joint {
 impl Joint {
     /// Adds `count` rows to each array, once `fill` has stored them, and gives their positions. `fill` may be asked
     /// for an array again, at another position.
-    pub(crate) fn append(
-        &self,
-        count: u64,
-        mut fill: impl FnMut(&Rows<'_>) -> Result<()>,
-    ) -> Result<Range<u64>> {
+    pub(crate) fn append(&self, count: u64, fill: Fill<'_>) -> Result<Range<u64>> {
         let (leader, folder) = (&self.leader, self.leader.array.folder());
         let plan = |stored: &ArrayMetadata| {
             Ok(leader.shape_with(stored, leader.length_in(stored)?.saturating_add(count)))
@@ -146,7 +153,7 @@ impl Joint {
             let turn =
                 Turn::take(&folder, format, Work::Writing, term * (1 << lost.min(MAX_DOUBLINGS)), plan)?;
             let rows = turn.before()[leader.axis]..turn.after().shape()[leader.axis];
-            let outcome = match self.prepare(&turn, &rows, &mut fill) {
+            let outcome = match self.prepare(&turn, &rows, fill) {
                 Ok(()) => turn.publish(),
                 Err(error) if is_overtaken(&error) => Err(error),
                 Err(error) => return Err(self.undo(turn, &rows, error)),
@@ -179,31 +186,38 @@ impl Joint {
     }
 
     /// Does all but give the leader its shape.
-    fn prepare(
-        &self,
-        lead: &Turn<'_>,
-        rows: &Range<u64>,
-        fill: &mut impl FnMut(&Rows<'_>) -> Result<()>,
-    ) -> Result<()> {
-        let mut store = |member: &Member, turn: &Turn<'_>| {
-            let layout = Layout::compile(&member.array.state.folder, turn.after().clone())?;
-            fill(&Rows { member, before: turn.before(), permit: turn.permit(), layout })
-        };
-        store(&self.leader, lead)?;
-        for (number, wave) in self.followers.chunks(WAVE).enumerate() {
+    fn prepare(&self, lead: &Turn<'_>, rows: &Range<u64>, fill: Fill<'_>) -> Result<()> {
+        let mut waves = self.followers.chunks(WAVE);
+        let first = waves.next().unwrap_or_default();
+        for (number, wave) in [first].into_iter().chain(waves).enumerate() {
             let folders: Vec<_> = wave.iter().map(|member| member.array.folder()).collect();
-            let mut turns = Vec::with_capacity(wave.len());
-            for (member, folder) in wave.iter().zip(&folders) {
-                let turn = self.follow(lead, member, folder, rows)?;
-                store(member, &turn)?;
-                turns.push(turn);
-            }
-            if number == 0 {
+            let turns =
+                wave.iter().zip(&folders).map(|(member, folder)| self.follow(lead, member, folder, rows));
+            let turns: Vec<_> = turns.collect::<Result<_>>()?;
+            let members =
+                (number == 0).then_some((&self.leader, lead)).into_iter().chain(wave.iter().zip(&turns));
+            self.fill_all(
+                &members.map(|(member, turn)| Rows::new(member, turn)).collect::<Result<Vec<_>>>()?,
+                fill,
+            )?;
+            if number == 0 && !wave.is_empty() {
                 self.mark(rows.start)?;
             }
             turns.into_iter().try_for_each(|turn| turn.publish().map(drop))?;
         }
         Ok(())
+    }
+
+    /// Several arrays at once: a day of each is often one chunk, which is work for one thread.
+    fn fill_all(&self, rows: &[Rows<'_>], fill: Fill<'_>) -> Result<()> {
+        let folder = self.leader.array.folder();
+        let running = match folder.options.threads {
+            // The threads of each array would add up to more than were asked for.
+            Some(_) => 1,
+            None => Width::new(None, folder.store.traits().requests(), 0).running.min(AT_ONCE),
+        };
+        let workers = Workers::new(Width { computing: 1, running, bytes: 0 }, folder.monitor.clone());
+        workers.for_each(rows.len(), WORTH_A_THREAD, |number| workers.blocking(|| fill(&rows[number])))
     }
 
     /// The turn to give `member` these `rows`, after cutting off those of an append that never finished.

@@ -19,7 +19,7 @@ impl Group {
         names: &[String],
         count: u64,
         monitor: &Monitor,
-        fill: impl FnMut(&Rows<'_>) -> Result<()>,
+        fill: impl Fn(&Rows<'_>) -> Result<()> + Sync,
     ) -> Result<Range<u64>> {
         self.folder.require_writable()?;
         let mut members = self.along(dimension)?;
@@ -38,7 +38,7 @@ impl Group {
         }
         members.iter_mut().for_each(|member| member.array = member.array.monitored(monitor.clone()));
         let Some(joint) = joined(dimension, members).filter(|_| count > 0) else { return Ok(0..0) };
-        let rows = joint.append(count, fill)?;
+        let rows = joint.append(count, &fill)?;
         node::members_edited(&self.folder, self.format, || joint.settled_documents())?;
         Ok(rows)
     }
