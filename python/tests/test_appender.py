@@ -1,4 +1,4 @@
-"""`Array.appender`: what is stored after exceptions, signals, kills, rivals and a full disk, and what it costs."""
+"""`Array.appender`: what is stored after exceptions, signals, kills, rivals and a full disk, and its cost."""
 
 import os
 import random

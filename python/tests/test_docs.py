@@ -6,8 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
+import tifffile
+import xarray as xr
 from support import TIMEOUT
 
 import zshard
@@ -38,14 +41,31 @@ def test_examples_run(page, tmp_path):
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/cli.md"])
-def test_commands_run(page, tmp_path):
+def store_sources(folder):
+    """What the manual's commands name."""
     values = np.ones((4, 16, 16), "uint16")
-    zshard.create_group(tmp_path / "old.zarr", zarr_format=2).create_array("heat", data=values)
-    zshard.create(tmp_path / "planes.zarr", data=values, chunks=(1, 16, 16))
-    zshard.create(tmp_path / "climate.zarr", data=values, dimension_names=("time", "lat", "lon"))
-    zshard.create(tmp_path / "volume.zarr", shape=(128, 520, 64), dtype="uint16")
-    np.save(tmp_path / "volume.npy", values)
+    zshard.create_group(folder / "old.zarr", zarr_format=2).create_array("heat", data=values)
+    zshard.create(folder / "planes.zarr", data=values, chunks=(1, 16, 16))
+    zshard.create(folder / "climate.zarr", data=values, dimension_names=("time", "lat", "lon"))
+    np.save(folder / "volume.npy", values)
+    tifffile.imwrite(folder / "stack.tif", values, photometric="minisblack")
+    (folder / "planes").mkdir()
+    with h5py.File(folder / "scan.h5", "w") as file:
+        file["raw"] = values
+    for n, plane in enumerate(values):
+        tifffile.imwrite(folder / f"planes/z{n}.tif", plane)
+        field = ("time", "lat", "lon"), plane[None]
+        xr.Dataset({"t2m": field, "u10": field}, {"time": [n]}).to_netcdf(folder / f"era5_{n}.nc")
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/cli.md", "docs/importing.md", "docs/images.md"])
+def test_commands_run(page, tmp_path):
+    store_sources(tmp_path)
+    if page == "docs/cli.md":
+        zshard.create(tmp_path / "volume.zarr", shape=(128, 520, 64), dtype="uint16")
+    if page == "docs/images.md":
+        # Its commands look at what its Python makes.
+        test_examples_run(ROOT / page, tmp_path)
     blocks = re.findall(
         r"^```sh\n(.*?)^```$", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE
     )

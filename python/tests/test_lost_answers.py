@@ -1,4 +1,4 @@
-"""Requests that are lost, late or overtaken, over HTTP. The simulation in `crates/zshard/tests` has the rest."""
+"""Requests that are lost, late or overtaken, over HTTP. The Rust simulation has the rest."""
 
 import base64
 import json
@@ -61,7 +61,7 @@ class Scene(Remote):
         assert not self.proxy.rules, "a request that the test waits for was never made"
         return zshard.open(self.url, storage_options=self.direct)[...].tolist()
 
-    def keys(self):
+    def listed(self):
         listing = s3_client(self.direct["endpoint_url"]).list_objects_v2(Bucket=BUCKET, Prefix=self.folder)
         return [entry["Key"].removeprefix(self.folder + "/") for entry in listing["Contents"]]
 
@@ -182,12 +182,12 @@ def test_attributes_change_during_an_append_without_stopping_it(scene):
 
 
 def test_a_refused_append_leaves_nothing(s3):
-    a, b = s3.handles()
+    a, _ = s3.handles()
     s3.on("PUT", "/c/3", lambda _: 403)
     with pytest.raises(PermissionError) as raised:
         a.append([9] * 12)
     assert "stored" not in str(raised.value)
-    assert (s3.stored(), s3.keys()) == (list(range(1, 9)), ["c/0", "c/1", "zarr.json"])
+    assert (s3.stored(), s3.listed()) == (list(range(1, 9)), ["c/0", "c/1", "zarr.json"])
 
 
 def test_an_append_that_is_cut_off_shows_no_rows_and_says_what_it_left(s3):
@@ -200,9 +200,9 @@ def test_an_append_that_is_cut_off_shows_no_rows_and_says_what_it_left(s3):
     s3.on("PUT", "/c/2", begin_outage)
     with pytest.raises(OSError, match=r"the shape is still \[8\].*shards may be left"):
         a.append([9] * 4)
-    assert (s3.stored(), "c/2" in s3.keys()) == (list(range(1, 9)), True)
+    assert (s3.stored(), "c/2" in s3.listed()) == (list(range(1, 9)), True)
     assert b.compact() > 0
-    assert s3.keys() == ["c/0", "c/1", "zarr.json"]
+    assert s3.listed() == ["c/0", "c/1", "zarr.json"]
 
 
 def test_a_write_that_fails_halfway_says_how_far_it_got(s3):
@@ -238,9 +238,11 @@ def test_peers_read_stamps_notes_and_blank_shards(s3, layout, tmp_path):
     with pytest.raises(PermissionError):
         a.append([9])
     client = s3_client(s3.direct["endpoint_url"])
-    for key in s3.keys():
+    for key in s3.listed():
         (tmp_path / key).parent.mkdir(exist_ok=True)
-        (tmp_path / key).write_bytes(client.get_object(Bucket=BUCKET, Key=f"{s3.folder}/{key}")["Body"].read())
+        (tmp_path / key).write_bytes(
+            client.get_object(Bucket=BUCKET, Key=f"{s3.folder}/{key}")["Body"].read()
+        )
     document = (tmp_path / (".zarray" if layout == "v2" else "zarr.json")).read_text()
     assert json.loads(document)["shape"] == [8]
     assert len(document) - len(document.rstrip()) > 500

@@ -45,7 +45,9 @@ def test_another_program_may_replace_or_delete_it(tmp_path):
     group.create_array("a", **OLD)
     first, second = group["a"], group["a"]
     first[:]
-    zarr.create_array(tmp_path / "a", data=np.ones((4, 4), "f4"), chunks=(2, 2), shards=(4, 4), overwrite=True)
+    zarr.create_array(
+        tmp_path / "a", data=np.ones((4, 4), "f4"), chunks=(2, 2), shards=(4, 4), overwrite=True
+    )
     assert_refused(second, ValueError, "has been replaced")
     assert_refused(first, ValueError, "has been replaced")
     shutil.rmtree(tmp_path / "a")

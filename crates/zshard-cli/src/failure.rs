@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use zshard::{Error, Json};
 
 use crate::args::Common;
+use crate::import::Refusal;
 use crate::text::escape;
 
 pub(crate) struct Failure {
@@ -47,6 +48,15 @@ impl From<Error> for Failure {
             }
             Error::Corrupt { .. } => Self::failed(message).hint("`zshard verify` lists all that is damaged"),
             _ => Self::failed(message),
+        }
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::WrongCall(message) => Self::wrong_call(message),
+            Refusal::Failed(message) => Self::failed(message),
         }
     }
 }

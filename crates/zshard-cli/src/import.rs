@@ -5,8 +5,6 @@ use std::path::{Path, PathBuf};
 use zshard::source::source::Source;
 use zshard::{Location, Options};
 
-use crate::failure::Failure;
-
 /// What the user asked to read.
 pub struct Request<'a> {
     /// Files or patterns, each perhaps followed by `:/` and a member.
@@ -68,13 +66,4 @@ pub(crate) fn lacking(request: &Request<'_>) -> Result<Option<Imported>, Refusal
 pub(crate) fn is_remote_file(path: &Path) -> bool {
     let location = Location::from(path);
     location.local_path().is_none() && format(&location).is_some()
-}
-
-impl From<Refusal> for Failure {
-    fn from(refusal: Refusal) -> Self {
-        match refusal {
-            Refusal::WrongCall(message) => Self::wrong_call(message),
-            Refusal::Failed(message) => Self::failed(message),
-        }
-    }
 }

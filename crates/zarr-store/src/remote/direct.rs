@@ -11,7 +11,7 @@ use object_store::path::Path;
 use object_store::{Error, Result};
 use url::Url;
 
-use super::transport::SentOnce;
+use super::policy::SentOnce;
 
 /// What says who sends a request.
 #[derive(Clone)]

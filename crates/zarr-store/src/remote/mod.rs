@@ -11,6 +11,7 @@ mod direct;
 mod failure;
 mod fetch;
 mod object;
+mod policy;
 mod pool;
 mod probe;
 mod profile;

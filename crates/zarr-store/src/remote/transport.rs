@@ -7,9 +7,7 @@ use std::cell::RefCell;
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::pin::pin;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::future::{Either, select};
@@ -25,53 +23,13 @@ use tokio::time::{sleep, timeout};
 
 use super::direct::generic;
 use super::failure::{Failure, Report, root_cause};
+use super::policy::{Decoding, Patience, SentOnce};
 use super::settings::Settings;
 use super::uplink::Sending;
 use super::{answer, pool, redirect, strays};
-use crate::backoff::random;
 use crate::process::lock;
 
 const MAX_REDIRECTS: usize = 10;
-
-/// How long to keep trying.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Patience {
-    pub(super) retries: u32,
-    pub(super) timeout: Duration,
-}
-
-impl Patience {
-    /// Counts a failed attempt into `spent`, and gives the pause before the next, if there is to be one.
-    ///
-    /// A server that is silent or cannot be reached uses up the retries three times as fast.
-    pub(super) fn pause(&self, spent: &mut u32, kind: ErrorKind) -> Option<Duration> {
-        if *spent >= self.retries {
-            return None;
-        }
-        let longest = Duration::from_millis(50 << (*spent).min(7));
-        *spent += if matches!(kind, ErrorKind::TimedOut | ErrorKind::NotConnected) { 3 } else { 1 };
-        Some(longest.mul_f64(0.5 + (random() % 512) as f64 / 1024.0))
-    }
-}
-
-/// Whether a `Content-Encoding` is undone.
-#[derive(Clone, Debug)]
-pub(super) enum Decoding {
-    Never,
-    Always,
-    /// From the first metadata document that has one. Chunks that a gzip codec made are often labelled so too,
-    /// and must reach that codec as they are; a document shows that the encoding is the server's own.
-    LikeDocuments(Arc<AtomicBool>),
-}
-
-impl Decoding {
-    fn applies_to_encoded(&self, path: &str) -> bool {
-        let Self::LikeDocuments(seen) = self else { return matches!(self, Self::Always) };
-        let name = path.rsplit('/').next().unwrap_or_default();
-        let is_document = name.ends_with(".json") || name.starts_with(".z");
-        seen.fetch_or(is_document, Relaxed) || is_document
-    }
-}
 
 /// Marks a request whose body the caller reads, and resumes, itself.
 ///
@@ -85,10 +43,6 @@ impl Streamed {
         lock(&self.0).is_some()
     }
 }
-
-/// Marks a change on condition. Its sender looks at the key before sending it again, so the transport does not.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct SentOnce;
 
 /// What passes between a call and the requests that the library makes for it.
 #[derive(Default)]

@@ -1,5 +1,6 @@
 //! `zshard.Array`.
 
+mod key;
 mod submit;
 mod transfer;
 
@@ -13,6 +14,8 @@ use pyo3::pyclass::CompareOp;
 use pyo3::types::{PyBytes, PyDict, PyList, PyTuple};
 use zshard::{DataType, WriteMode};
 
+pub(crate) use self::key::Indexer;
+use self::key::Key;
 pub(crate) use self::submit::{Task, finished_tasks};
 use crate::appender::Appender;
 use crate::batch::Batch;
@@ -471,21 +474,6 @@ impl Array {
     }
 }
 
-/// A key that may be left out. `None` cannot stand for that, being a key itself.
-enum Key<'py> {
-    Given(Bound<'py, PyAny>),
-    Everything,
-}
-
-impl<'py> Key<'py> {
-    fn into_key(self, py: Python<'py>) -> Bound<'py, PyAny> {
-        match self {
-            Self::Given(key) => key,
-            Self::Everything => py.Ellipsis().into_bound(py),
-        }
-    }
-}
-
 type Args<'a, 'py> = &'a Bound<'py, PyTuple>;
 
 fn reductions(py: Python<'_>) -> PyResult<Bound<'_, PyModule>> {
@@ -494,34 +482,4 @@ fn reductions(py: Python<'_>) -> PyResult<Bound<'_, PyModule>> {
 
 fn futures(py: Python<'_>) -> PyResult<Bound<'_, PyModule>> {
     py.import("zshard._futures")
-}
-
-impl<'py> FromPyObject<'_, 'py> for Key<'py> {
-    type Error = PyErr;
-
-    fn extract(key: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        Ok(Self::Given(key.to_owned()))
-    }
-}
-
-/// An array's `oindex` or `vindex`.
-#[pyclass(module = "zshard", frozen, mapping)]
-pub(crate) struct Indexer {
-    array: Py<Array>,
-    style: Style,
-}
-
-#[pymethods]
-impl Indexer {
-    fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        self.array.get().get(key, self.style)
-    }
-
-    fn __setitem__(&self, key: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<()> {
-        self.array.get().set(key, self.style, value)
-    }
-
-    fn _start_read(&self, key: &Bound<'_, PyAny>, out: Option<&Bound<'_, PyAny>>) -> PyResult<Task> {
-        self.array.get().start_read(key, self.style, out)
-    }
 }

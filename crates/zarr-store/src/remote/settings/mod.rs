@@ -14,10 +14,10 @@ use url::Url;
 
 use super::aws::{self, Credentials, Signatory};
 use super::connection_string::{self, Cloud};
+use super::policy::{Decoding, Patience};
 use super::profile::Environment;
 pub(super) use super::service::Service;
 use super::spelling::{Meaning, meaning, parse_flag};
-use super::transport::{Decoding, Patience};
 use crate::{Error, Result, Traits, redact};
 
 /// Everything needed to reach one bucket. It has no `Debug`, as it holds secrets.
