@@ -21,6 +21,10 @@ pub(crate) type Dims = SmallVec<[Dim; 6]>;
 
 const ONCE: Dim = Dim { count: 1, src: 0, dst: 0 };
 
+/// The processor does not foresee rows of these lengths in a large volume, so the next plane's are asked for.
+const SHORT_ROWS: std::ops::Range<usize> = 64..512;
+const FAR_PLANES: usize = 64 << 10;
+
 /// The side of a copy that is walked in memory order, because it is the one outside the cache.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Side {
@@ -118,7 +122,26 @@ unsafe fn copy_plane(src: *const u8, dst: *mut u8, run: usize, outer: Dim, inner
     // SAFETY: each arm copies the `run` bytes of each of the caller's steps.
     #[allow(clippy::match_overlapping_arm)]
     unsafe {
+        if SHORT_ROWS.contains(&run) && outer.src.unsigned_abs() >= FAR_PLANES {
+            return for_each_step(src, dst, outer, inner, |src, dst| {
+                (0..run)
+                    .step_by(64)
+                    .chain([run - 1])
+                    .for_each(|at| prefetch(src.wrapping_add(at).wrapping_offset(outer.src)));
+                copy_nonoverlapping(src, dst, run);
+            });
+        }
         dispatch!(exact 1 2 4 8 16 32 64 128; between 2..4 4..8 8..16 16..32 32..64 64..128);
+    }
+}
+
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+fn prefetch(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: it is a hint, which any address may be given, and every x86-64 has it.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
     }
 }
 

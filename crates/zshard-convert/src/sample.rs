@@ -6,7 +6,7 @@ use std::ops::Range;
 use ndslice::{View, ViewMut};
 use zarr_meta::ArrayMetadata;
 use zshard_engine::call::Access;
-use zshard_engine::create::auto::{Sampler, is_auto};
+use zshard_engine::create::auto::{Aim, Sampler, is_auto};
 use zshard_engine::{Error, Result};
 use zshard_source::chunks::{Cells, Chunks, lengths, read_regions};
 use zshard_source::grid::{self, Region};
@@ -25,8 +25,6 @@ const MAX_DECODED_BYTES: u64 = 64 << 20;
 const FOREIGN_SHARE: u64 = 48;
 const FOREIGN_BYTES: u64 = 4 << 20;
 const FOREIGN_PIECES: u64 = 4;
-/// So small a sample cannot tell a few percent, and the default chain would take most of an import's time.
-const FOREIGN_TOLERANCE: f64 = 1.2;
 /// A smaller piece says little about a chunk.
 const THINNEST_BYTES: u64 = 32 << 10;
 
@@ -55,7 +53,7 @@ impl Sample<'_> {
         let mut budget = u64::MAX;
         if detail == Detail::Labels {
             budget = FOREIGN_BYTES.max(cells.len().saturating_mul(layout.chunk_bytes as u64) / FOREIGN_SHARE);
-            sampler.tolerance = FOREIGN_TOLERANCE;
+            sampler.aim = Aim::Speed;
             self.thin(&mut sampler.piece, budget / FOREIGN_PIECES);
         }
         // A new chunk that cuts across the old ones could need the whole source, so an old one stands in for it.

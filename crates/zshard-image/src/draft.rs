@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use ndslice::View;
 use zarr_meta::{ArrayMetadata, Attributes, Document};
+use zshard_engine::create::auto::Aim;
 use zshard_engine::folder::Folder;
 use zshard_engine::layout::Layout;
 use zshard_engine::node::{self, Existing};
@@ -38,7 +39,7 @@ pub(crate) fn finest(array: &ArrayBuilder, axes: &[Axis], values: Option<&View<'
                 values.shape()
             )));
         }
-        array = array.sample_with(shape, |region, mut piece| {
+        array = array.sample_with(shape, Aim::Speed, |region, mut piece| {
             let sides = region.iter().map(|side| side.start as usize..side.end as usize);
             Ok::<_, Error>(ndslice::copy(&values.clone().part(sides), &mut piece)?)
         })?;

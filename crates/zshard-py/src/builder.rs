@@ -60,7 +60,9 @@ fn sample(
             .map_err(exception)
     };
     let extent: Vec<_> = data.shape().iter().map(|&len| len as u64).collect();
-    let sampled = builder.sample_with(&extent, |region, piece| copy(region, piece).map_err(Failure::Python));
+    let sampled = builder.sample_with(&extent, zshard::Aim::Size, |region, piece| {
+        copy(region, piece).map_err(Failure::Python)
+    });
     sampled.map_err(|failure| match failure {
         Failure::Engine(error) => exception(error),
         Failure::Python(error) => error,

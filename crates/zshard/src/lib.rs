@@ -11,6 +11,8 @@ pub use zshard_convert::{Conversion, ConvertOptions, Method, convert, parse_size
 pub use zshard_engine::Rows;
 #[doc(hidden)]
 pub use zshard_engine::call::Access;
+#[doc(hidden)]
+pub use zshard_engine::create::auto::Aim;
 pub use zshard_engine::{
     Appender, AppenderOptions, Array, ArrayBuilder, Batch, Bins, Changed, Element, Error, Group,
     GroupBuilder, Histogram, Location, Monitor, Node, Options, Result, Stats, Submission, WriteMode,

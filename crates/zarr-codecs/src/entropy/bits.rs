@@ -1,5 +1,7 @@
 //! Streams of bits. All are written from the lowest bit up. Entropy-coded ones end in a 1, and are read backwards.
 
+use crate::native::wide::Written;
+
 /// Writes into a slice that has 8 bytes to spare after the last one needed.
 pub(super) struct BitWriter<'a> {
     out: &'a mut [u8],
@@ -12,7 +14,12 @@ pub(super) struct BitWriter<'a> {
 impl<'a> BitWriter<'a> {
     #[inline(always)]
     pub(super) fn new(out: &'a mut [u8]) -> Self {
-        Self { out, at: 0, pending: 0, count: 0 }
+        Self::after(out, Written::default())
+    }
+
+    #[inline(always)]
+    pub(super) fn after(out: &'a mut [u8], Written { bytes, pending, count }: Written) -> Self {
+        Self { out, at: bytes, pending, count }
     }
 
     /// `value` has no more than `len` bits, and `len` is at most 56.

@@ -2,11 +2,9 @@
 
 use super::Counts;
 use super::bits::BitWriter;
+use crate::native::huffman::{GROUP, MAX_BITS};
 use crate::native::simd::vectorised;
-
-pub(super) const MAX_BITS: usize = 11;
-/// So many codes fit into 56 bits.
-pub(super) const GROUP: usize = 5;
+use crate::native::wide::{self, Entries};
 
 /// The length of each byte's code, or 0 if it has none. The code is complete, so at least two have one.
 #[derive(Clone, PartialEq, Eq, Debug)]
@@ -92,21 +90,28 @@ fn codes_of_each_length(leaves: &[u32]) -> [usize; MAX_BITS + 1] {
 pub(super) struct Encoder {
     codes: [u64; 256],
     lengths: [u32; 256],
+    entries: Entries,
 }
 
 impl Encoder {
     pub(super) fn new(lengths: &Lengths) -> Self {
         let mut codes = [0; 256];
         lengths.for_each_code(|byte, bits, code| codes[usize::from(byte)] = code as u64 >> (MAX_BITS - bits));
-        Self { codes, lengths: lengths.0.map(u32::from) }
+        let high = std::array::from_fn(|byte| lengths.0[byte] << 4 | (codes[byte] >> 8) as u8);
+        Self { codes, lengths: lengths.0.map(u32::from), entries: [codes.map(|code| code as u8), high] }
     }
 
-    /// Writes one stream, and returns its length. Every byte of `input` has a code.
+    /// Writes one stream, and returns its length. Every byte of `input` has a code, and `out` has [`wide::SLACK`].
     pub(super) fn encode(&self, input: &[u8], out: &mut [u8]) -> usize {
+        let (rest, written) = wide::encode(&self.entries, input, out);
+        self.finish(rest, BitWriter::after(out, written))
+    }
+
+    fn finish(&self, input: &[u8], writer: BitWriter<'_>) -> usize {
         vectorised(
             #[inline(always)]
             || {
-                let mut writer = BitWriter::new(out);
+                let mut writer = writer;
                 let (first, groups) = input.as_rchunks::<{ 2 * GROUP }>();
                 for groups in groups.iter().rev() {
                     self.put(&groups[GROUP..], &mut writer);
@@ -127,5 +132,28 @@ impl Encoder {
             (joined, len) = (joined << bits | self.codes[usize::from(byte)], len + bits);
         }
         writer.put(joined, len);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn vectors_write_what_the_plain_code_does() {
+        // From codes of one bit, with long runs of them, to codes of eight and of the most.
+        for skew in [0, 1, 2, 5, 40] {
+            let mix =
+                |at: u64| (at + 1).wrapping_mul(0x9E37_79B9_7F4A_7C15).rotate_left(29).wrapping_mul(at | 1);
+            let byte = |at| (((mix(at) >> 40) as f32 / (1 << 24) as f32).powi(1 + 5 * skew) * 255.9) as u8;
+            let input: Vec<_> = (0..9000).map(byte).collect();
+            let encoder = Encoder::new(&Lengths::fitting(&Counts::of(&input)));
+            for len in (0..300).chain([4096, 9000]) {
+                let (mut fast, mut plain) = (vec![0xAA; 2 * len + wide::SLACK], vec![0; 2 * len + 8]);
+                let written = encoder.encode(&input[..len], &mut fast);
+                assert_eq!(written, encoder.finish(&input[..len], BitWriter::new(&mut plain)));
+                assert_eq!(fast[..written], plain[..written], "{skew} {len}");
+            }
+        }
     }
 }

@@ -1,23 +1,28 @@
 //! How often each byte occurs, and what that says about the cost of coding.
 
 use crate::native::simd::vectorised;
+use crate::native::wide;
 
 #[derive(Clone)]
 pub(crate) struct Counts(pub(super) [u32; 256]);
 
 impl Counts {
-    pub(super) fn of(bytes: &[u8]) -> Self {
-        let (words, rest) = bytes.as_chunks();
-        let mut counts = Self::of_words(words.iter());
+    pub(crate) fn of(bytes: &[u8]) -> Self {
+        let mut counts = Self([0; 256]);
+        let (words, rest) = wide::count(bytes, &mut counts.0).as_chunks();
+        if words.len() < 8 {
+            words.as_flattened().iter().for_each(|&byte| counts.0[usize::from(byte)] += 1);
+        } else {
+            counts.add_words(words);
+        }
         rest.iter().for_each(|&byte| counts.0[usize::from(byte)] += 1);
         counts
     }
 
-    pub(crate) fn of_words<'a>(words: impl Iterator<Item = &'a [u8; 8]>) -> Self {
+    fn add_words(&mut self, words: &[[u8; 8]]) {
         // Equal neighbours would wait for each other in one table. The padding keeps the tables' entries for a
         // byte from sharing the low bits of their addresses.
         let mut tables = [[0u32; 256 + 8]; 8];
-        let mut sums = [0; 256];
         vectorised(
             #[inline(always)]
             || {
@@ -27,11 +32,10 @@ impl Counts {
                     }
                 }
                 for table in &tables {
-                    sums.iter_mut().zip(table).for_each(|(sum, count)| *sum += count);
+                    self.0.iter_mut().zip(table).for_each(|(sum, count)| *sum += count);
                 }
             },
         );
-        Self(sums)
     }
 
     pub(super) fn plus(&self, other: &Self) -> Self {
@@ -84,6 +88,19 @@ fn log2(number: u32) -> f32 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn every_byte_is_counted() {
+        let noise: Vec<_> =
+            (0..9000u32).map(|at| ((at * at).wrapping_mul(0x9E37_79B9) >> 24) as u8).collect();
+        for bytes in [noise, vec![0; 9000], vec![255; 9000]] {
+            for len in (0..200).chain([1984, 2048, 9000]) {
+                let mut expected = [0; 256];
+                bytes[..len].iter().for_each(|&byte| expected[usize::from(byte)] += 1);
+                assert_eq!(Counts::of(&bytes[..len]).0, expected, "{len}");
+            }
+        }
+    }
 
     #[test]
     fn logarithms_are_close() {

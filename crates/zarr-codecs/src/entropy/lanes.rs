@@ -6,17 +6,9 @@
 use std::ops::Range;
 
 use super::bits::{bits_at, end_mark};
-use super::code::{GROUP, MAX_BITS};
 use super::weights;
+use crate::native::huffman::{GROUP, MAX_BITS, Table, Tile, fill_tiles};
 use crate::native::simd::vectorised;
-
-/// The groups of codes that each stream gives between two copies to the output.
-const ROUNDS: usize = 64;
-
-/// By the next bits of a stream: the byte in the upper half, and the length of its code in the lower.
-type Table = [u16; 1 << MAX_BITS];
-/// Entries as they are looked up. At fixed distances from each other, the streams need no pointers of their own.
-type Tile = [[u16; GROUP]; ROUNDS];
 
 #[repr(align(64))]
 pub(super) struct Tables {
@@ -135,11 +127,7 @@ fn decode_groups<const STREAMS: usize, const TABLES: usize>(
     let mut ends = streams.each_ref().map(|stream| stream.bits.end);
     let mut done = 0;
     while left > 0 {
-        let rounds = left.min(ROUNDS);
-        vectorised(
-            #[inline(always)]
-            || fill_tiles(frame, tables, tiles, &mut ends, rounds),
-        )?;
+        let rounds = fill_tiles(frame, tables, tiles, &mut ends, left)?;
         vectorised(
             #[inline(always)]
             || {
@@ -155,40 +143,6 @@ fn decode_groups<const STREAMS: usize, const TABLES: usize>(
     }
     for (stream, end) in streams.into_iter().zip(ends) {
         (stream.bits.end, stream.out.start) = (end, stream.out.start + done);
-    }
-    Some(())
-}
-
-#[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "the loops are to be unrolled, in this order")]
-fn fill_tiles<const STREAMS: usize, const TABLES: usize>(
-    frame: &[u8],
-    tables: &[Table; TABLES],
-    tiles: &mut [Tile; 8],
-    ends: &mut [usize; STREAMS],
-    rounds: usize,
-) -> Option<()> {
-    let last_word = frame.len().checked_sub(8)?;
-    for round in 0..rounds.min(ROUNDS) {
-        let mut words = [0u64; STREAMS];
-        for lane in 0..STREAMS {
-            // At least 56 unread bits at the top, and below them a 1 that counts how far they have been shifted.
-            let at = (ends[lane] / 8).wrapping_sub(7);
-            if at > last_word {
-                return None;
-            }
-            words[lane] = (u64::from_le_bytes(*frame[at..].first_chunk()?) << (8 - ends[lane] % 8)) | 1;
-        }
-        for step in 0..GROUP {
-            for lane in 0..STREAMS {
-                let entry = tables[lane / 4][(words[lane] >> (64 - MAX_BITS)) as usize];
-                tiles[lane][round][step] = entry;
-                words[lane] = words[lane].wrapping_shl(entry.into());
-            }
-        }
-        for lane in 0..STREAMS {
-            ends[lane] = ends[lane].wrapping_sub(words[lane].trailing_zeros() as usize);
-        }
     }
     Some(())
 }

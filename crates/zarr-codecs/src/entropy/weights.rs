@@ -4,8 +4,9 @@
 //! by two FSE states that take turns.
 
 use super::bits::{BitWriter, bits_at, end_mark};
-use super::code::{Lengths, MAX_BITS};
+use super::code::Lengths;
 use super::fse::{self, Shares};
+use crate::native::huffman::MAX_BITS;
 
 /// A first byte under this is the length of FSE-coded weights. From it on, it counts plain ones.
 const PLAIN: usize = 128;

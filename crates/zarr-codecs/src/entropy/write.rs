@@ -1,9 +1,11 @@
 //! Writing a frame.
 
-use super::code::{Encoder, Lengths, MAX_BITS};
+use super::code::{Encoder, Lengths};
 use super::{COMPRESSED, Counts, MAGIC, MAX_BLOCK, NEW_CODE, RAW, RUN, SAME_CODE, SINGLE_SEGMENT, weights};
 use crate::Result;
 use crate::buffer::{append, grow};
+use crate::native::huffman::MAX_BITS;
+use crate::native::wide::SLACK;
 
 /// The most bytes in a block: the step in which the code can change, and in which a read can skip.
 const BLOCK: usize = 16 << 10;
@@ -51,7 +53,7 @@ impl Group {
 impl Writer {
     /// Appends a frame of `input`, which is not empty and is under 4 GiB.
     pub(crate) fn write(&mut self, input: &[u8], out: &mut Vec<u8>) -> Result<()> {
-        grow(&mut self.room, BLOCK * MAX_BITS / 8 + 2 * weights::ROOM)?;
+        grow(&mut self.room, BLOCK * MAX_BITS / 8 + 2 * weights::ROOM + SLACK)?;
         // Blocks of one length and an even number keep both halves of the decoder busy.
         let block_len = input.len().div_ceil(input.len().div_ceil(2 * BLOCK) * 2).max(BLOCK / 4);
         let mut frame = Frame::start(input.len(), out)?;

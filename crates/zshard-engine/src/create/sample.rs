@@ -6,7 +6,7 @@ use ndarray::{ArrayRef, Dimension, Slice};
 use ndslice::ViewMut;
 
 use super::array::ArrayBuilder;
-use super::compressor::auto::{Sampler, is_auto};
+use super::compressor::auto::{Aim, Sampler, is_auto};
 use super::invalid;
 use crate::{Element, Result};
 
@@ -20,7 +20,7 @@ impl ArrayBuilder {
     pub fn sample<T: Element, D: Dimension>(self, values: &ArrayRef<T, D>) -> Result<Self> {
         crate::element::heap_for::<T>(&self.metadata()?)?;
         let extent: Vec<_> = values.shape().iter().map(|&len| len as u64).collect();
-        self.sample_with(&extent, |region, mut piece| {
+        self.sample_with(&extent, Aim::Size, |region, mut piece| {
             let part = values.slice_each_axis(|axis| {
                 let side = &region[axis.axis.index()];
                 Slice::from(side.start as usize..side.end as usize)
@@ -34,6 +34,7 @@ impl ArrayBuilder {
     pub fn sample_with<E: From<crate::Error>>(
         self,
         extent: &[u64],
+        aim: Aim,
         read: impl FnMut(&[Range<u64>], ViewMut<'_>) -> Result<(), E>,
     ) -> Result<Self, E> {
         if self.codecs.is_some() || !self.compressor.as_deref().is_some_and(is_auto) {
@@ -44,7 +45,8 @@ impl ArrayBuilder {
             let cause = format!("a sample of shape {extent:?} must have the axes of {:?}", metadata.shape());
             return Err(invalid(cause).into());
         }
-        let Some(sampler) = Sampler::new(&metadata)? else { return Ok(self) };
+        let Some(mut sampler) = Sampler::new(&metadata)? else { return Ok(self) };
+        sampler.aim = aim;
         Ok(self.compressor(sampler.choose(&[extent.iter().map(|&len| 0..len).collect()], read)?))
     }
 }

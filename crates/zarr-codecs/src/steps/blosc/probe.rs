@@ -42,8 +42,11 @@ pub(super) fn probe(plane: &[u8], table: &mut Vec<u32>) -> Verdict {
     if plane.len() < MIN_PLANE {
         return Verdict::Matched;
     }
-    let places = scattered(plane.len() - 8, SAMPLED_WORDS);
-    let counts = Counts::of_words(places.filter_map(|at| plane[at..].first_chunk()));
+    let mut sample = [[0; 8]; SAMPLED_WORDS];
+    for (word, at) in sample.iter_mut().zip(scattered(plane.len() - 8, SAMPLED_WORDS)) {
+        word.copy_from_slice(&plane[at..at + 8]);
+    }
+    let counts = Counts::of(sample.as_flattened());
     // A sample looks more orderly than its source, by about 0.72 bits for each byte that occurs.
     let bits = (counts.bits() + 0.72 * counts.distinct() as f32) / (8 * SAMPLED_WORDS) as f32;
     if matches_save(plane, &counts.costs(), WORTH_MATCHING * bits, table) {

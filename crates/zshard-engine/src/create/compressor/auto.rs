@@ -19,8 +19,11 @@ const DEFAULT: &str = "zstd";
 
 /// In a smaller chunk, blosc's framing counts, and its planes are too short to probe.
 const MIN_CHUNK_BYTES: u64 = 8 << 10;
-/// How much larger than the default a sample may be. With the error of a small sample, the array stays within a tenth.
-const TOLERANCE: f64 = 1.05;
+/// Planes that are at most so many times the size of the default are taken without a look at anything else.
+const NO_LOSS: f64 = 1.05;
+/// Where a sample's ratio is this close to the limit, a larger one decides.
+const DOUBT: f64 = 0.05;
+const LARGER: usize = 4;
 /// The default chain is several times slower than the others, so a sample is this small a part of the array ...
 const SAMPLE_SHARE: u64 = 256;
 /// ... but within these sizes.
@@ -66,14 +69,32 @@ pub(super) fn chain(shuffle: BloscShuffle, format: Format) -> Vec<Codec> {
     [Codec::adaptive_blosc(shuffle)].into_iter().chain(checksum).collect()
 }
 
+/// What counts most where the default chain is the smaller one. It takes about five times as long.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Aim {
+    /// At most a tenth more bytes, as far as a sample can tell, which is to about a percent.
+    Size,
+    /// At most a fifth more: for imports and images, where the default chain would take most of the job's time.
+    Speed,
+}
+
+impl Aim {
+    fn limit(self) -> f64 {
+        match self {
+            Self::Size => 1.11,
+            Self::Speed => 1.2,
+        }
+    }
+}
+
 /// A way to choose the compressor of an array from some of its values.
 #[derive(Debug)]
 pub struct Sampler<'a> {
     metadata: &'a ArrayMetadata,
     /// The pieces that are tried are cells of a grid of this shape. It starts as that of a chunk.
     pub piece: Vec<u64>,
-    /// How many times the size of the default a fast chain may have, and still be taken.
-    pub tolerance: f64,
+    /// It starts as [`Aim::Size`].
+    pub aim: Aim,
 }
 
 impl<'a> Sampler<'a> {
@@ -84,7 +105,7 @@ impl<'a> Sampler<'a> {
         Ok(suits(metadata.data_type(), piece.iter().product()).then_some(Self {
             metadata,
             piece,
-            tolerance: TOLERANCE,
+            aim: Aim::Size,
         }))
     }
 
@@ -99,16 +120,18 @@ impl<'a> Sampler<'a> {
             let inner = self.piece[axis + 1..].iter().product::<u64>();
             self.piece[axis] = self.piece[axis].min(most / inner).max(1);
         }
-        let pieces = self.take(among, read)?;
-        Ok(self.best(&pieces).map_err(invalid)?)
+        let mut trials = Trials::new(self.metadata);
+        self.take(among, read, &mut trials)?;
+        Ok(trials.best(self.aim).map_err(invalid)?)
     }
 
-    /// Pieces as they would reach the compressor, padded at the edges.
+    /// Tries pieces as they would reach the compressor, padded at the edges.
     fn take<E: From<crate::Error>>(
         &self,
         among: &[Vec<Range<u64>>],
         mut read: impl FnMut(&[Range<u64>], ViewMut<'_>) -> Result<(), E>,
-    ) -> Result<Vec<Vec<u8>>, E> {
+        trials: &mut Trials<'_>,
+    ) -> Result<(), E> {
         let (fill, count) = (self.metadata.fill_bytes(), self.piece.iter().product::<u64>() as usize);
         let array_bytes =
             self.metadata.shape().iter().fold(fill.len() as u64, |n, &len| n.saturating_mul(len));
@@ -117,7 +140,7 @@ impl<'a> Sampler<'a> {
             |axis: usize| (self.piece[axis + 1..].iter().product::<u64>() * fill.len() as u64) as isize;
         let strides: Vec<_> = (0..self.piece.len()).map(stride).collect();
 
-        let (mut seen, mut pieces) = (Vec::new(), Vec::new());
+        let mut seen = Vec::new();
         for region in (0..MAX_PIECES).filter_map(|number| self.place(among, number)) {
             if seen.contains(&region) {
                 continue;
@@ -128,13 +151,15 @@ impl<'a> Sampler<'a> {
             read(&region, view.map_err(crate::Error::from)?)?;
             seen.push(region);
             if !is_fill(&piece, fill) {
-                pieces.push(piece);
+                trials.add(piece).map_err(invalid)?;
             }
-            if pieces.len() * count * fill.len() >= enough {
+            let is_in_doubt = (trials.planes / trials.default - self.aim.limit()).abs() < DOUBT;
+            if trials.pieces.len() * count * fill.len() >= if is_in_doubt { LARGER * enough } else { enough }
+            {
                 break;
             }
         }
-        Ok(pieces)
+        Ok(())
     }
 
     /// The region of a piece. Along each axis, the first few of any count are spread evenly.
@@ -159,24 +184,46 @@ impl<'a> Sampler<'a> {
         });
         sides.collect()
     }
+}
 
-    fn best(&self, pieces: &[Vec<u8>]) -> zarr_codecs::Result<&'static str> {
-        let (data_type, mut scratch, mut out) = (self.metadata.data_type(), Scratch::default(), Vec::new());
-        let mut size = |compressor: Codec| {
-            let codecs = [Codec::Bytes(Endian::Little), compressor];
-            let pipeline = Pipeline::new(&codecs, data_type, self.metadata.fill_bytes(), 1)?;
-            pieces.iter().try_fold(0.0, |size, piece| {
-                out.clear();
-                pipeline.encode(&[piece.len() / data_type.size()], piece, &mut out, &mut scratch, None)?;
-                Ok::<_, zarr_codecs::Error>(size + out.len() as f64)
-            })
-        };
-        let default = size(Codec::Zstd { level: super::DEFAULT_LEVEL, checksum: false })?;
-        let mut fastest = (PLANES, size(Codec::adaptive_blosc(BloscShuffle::Byte))?);
-        if fastest.1 > TOLERANCE * default && data_type.size() > 1 {
-            let flat = size(Codec::adaptive_blosc(BloscShuffle::None))?;
+/// The pieces so far, and their stored bytes in the two chains that are always tried.
+struct Trials<'a> {
+    metadata: &'a ArrayMetadata,
+    scratch: Scratch,
+    pieces: Vec<Vec<u8>>,
+    default: f64,
+    planes: f64,
+}
+
+impl<'a> Trials<'a> {
+    fn new(metadata: &'a ArrayMetadata) -> Self {
+        Self { metadata, scratch: Scratch::default(), pieces: Vec::new(), default: 0.0, planes: 0.0 }
+    }
+
+    fn add(&mut self, piece: Vec<u8>) -> zarr_codecs::Result<()> {
+        self.default += self.size(Codec::Zstd { level: super::DEFAULT_LEVEL, checksum: false }, &piece)?;
+        self.planes += self.size(Codec::adaptive_blosc(BloscShuffle::Byte), &piece)?;
+        self.pieces.push(piece);
+        Ok(())
+    }
+
+    fn size(&mut self, compressor: Codec, piece: &[u8]) -> zarr_codecs::Result<f64> {
+        let (data_type, codecs) = (self.metadata.data_type(), [Codec::Bytes(Endian::Little), compressor]);
+        let (pipeline, mut out) =
+            (Pipeline::new(&codecs, data_type, self.metadata.fill_bytes(), 1)?, Vec::new());
+        pipeline.encode(&[piece.len() / data_type.size()], piece, &mut out, &mut self.scratch, None)?;
+        Ok(out.len() as f64)
+    }
+
+    fn best(mut self, aim: Aim) -> zarr_codecs::Result<&'static str> {
+        let mut fastest = (PLANES, self.planes);
+        if self.planes > NO_LOSS * self.default && self.metadata.data_type().size() > 1 {
+            let pieces = std::mem::take(&mut self.pieces);
+            let sizes =
+                pieces.iter().map(|piece| self.size(Codec::adaptive_blosc(BloscShuffle::None), piece));
+            let flat = sizes.sum::<zarr_codecs::Result<f64>>()?;
             fastest = if flat < fastest.1 { (FLAT, flat) } else { fastest };
         }
-        Ok(if fastest.1 > self.tolerance * default { DEFAULT } else { fastest.0 })
+        Ok(if fastest.1 > aim.limit() * self.default { DEFAULT } else { fastest.0 })
     }
 }
