@@ -33,8 +33,18 @@ fn facade() -> Result<()> {
     let today = std::fs::read_to_string(root().join(SNAPSHOT))?;
     // Items are sorted, so the lines keep their order. Paths of re-exports are private, and may change.
     let mut rest = today.lines();
+    let mut is_open = false;
     for line in released.lines().skip(4).filter(|line| !line.starts_with("pub use")) {
-        ensure!(rest.any(|kept| kept == line), "the released interface of zshard has lost `{}`", line.trim());
+        // What had no public fields or items in it, or is marked as open, may have more now.
+        let may_grow = is_open || line.starts_with("pub struct") || line.starts_with("pub mod");
+        let start = line.trim_end_matches([' ', '}', ',', ';']);
+        let is_same = |kept: &str| {
+            kept == line
+                || may_grow
+                    && kept.strip_prefix(start).is_some_and(|more| !more.starts_with(char::is_alphanumeric))
+        };
+        ensure!(rest.any(is_same), "the released interface of zshard has lost `{}`", line.trim());
+        is_open = line.trim() == "#[non_exhaustive]" && line.starts_with(' ');
     }
     Ok(())
 }

@@ -26,7 +26,7 @@ pub(crate) struct Contexts {
     /// What the compressor is set to.
     settings: Option<Settings>,
     decompressor: Option<Decompressor>,
-    entropy: entropy::Reader,
+    pub(crate) entropy: entropy::Reader,
 }
 
 impl Contexts {

@@ -17,27 +17,20 @@ impl Reader {
     /// Fills at least `out[wanted]`, if `input` is one sound frame of that length, with no match and no checksum.
     /// Otherwise it returns `None`, and `out` holds anything.
     pub(crate) fn read(&mut self, input: &[u8], out: &mut [u8], wanted: &Range<usize>) -> Option<()> {
-        let blocks = Blocks::new(input, out.len())?;
-        // Only headers are read here, so a frame with matches costs next to nothing.
-        let mut all = blocks.clone();
-        while !all.is_done {
-            all.next()?;
-        }
-        if all.decoded.end != out.len() || all.at != input.len() {
-            return None;
-        }
-
+        let blocks = Blocks::checked(input, 0, out.len())?;
         let mut lanes = Lanes::new(input, self.tables.get_or_insert_default());
-        let mut blocks = blocks;
-        while !blocks.is_done && blocks.decoded.end < wanted.end {
-            let block = blocks.next()?;
-            let place = blocks.decoded.clone();
-            match block {
-                _ if place.end <= wanted.start => {}
-                Block::Raw(bytes) => out[place].copy_from_slice(bytes),
-                Block::Run(byte) => out[place].fill(byte),
-                Block::Coded(literals) => lanes.add(&literals, place, out)?,
-            }
+        blocks.decode(&mut lanes, out, 0, wanted)?;
+        lanes.finish(out)
+    }
+
+    /// As [`read`](Self::read), for two whole frames in `input` that each fill half of `out`. A frame of one block
+    /// would leave half of the lanes empty.
+    pub(crate) fn read_two(&mut self, input: &[u8], frames: [Range<usize>; 2], out: &mut [u8]) -> Option<()> {
+        let len = out.len() / 2;
+        let [first, second] = frames.map(|frame| Blocks::checked(input.get(..frame.end)?, frame.start, len));
+        let mut lanes = Lanes::new(input, self.tables.get_or_insert_default());
+        for (blocks, start) in [(first?, 0), (second?, len)] {
+            blocks.decode(&mut lanes, out, start, &(0..len))?;
         }
         lanes.finish(out)
     }
@@ -63,19 +56,43 @@ struct Blocks<'a> {
 }
 
 impl<'a> Blocks<'a> {
-    fn new(frame: &'a [u8], len: usize) -> Option<Self> {
-        let (&descriptor, rest) = frame.strip_prefix(&MAGIC)?.split_first()?;
+    /// The blocks of `frame[start..]`, if they decode to `len` bytes. Only headers are read, so a frame with matches
+    /// costs next to nothing.
+    fn checked(frame: &'a [u8], start: usize, len: usize) -> Option<Self> {
+        let (&descriptor, rest) = frame.get(start..)?.strip_prefix(&MAGIC)?.split_first()?;
         let width = 1 << (descriptor >> 6);
         let stated = number(rest.get(..width)?) + if width == 2 { 256 } else { 0 };
-        let (at, limit) = (MAGIC.len() + 1 + width, len.min(MAX_BLOCK));
-        (descriptor & 0x3F == SINGLE_SEGMENT && stated == len as u64).then_some(Self {
-            frame,
-            at,
-            is_done: false,
-            limit,
-            decoded: 0..0,
-            code: None,
-        })
+        if descriptor & 0x3F != SINGLE_SEGMENT || stated != len as u64 {
+            return None;
+        }
+        let (at, limit) = (start + MAGIC.len() + 1 + width, len.min(MAX_BLOCK));
+        let blocks = Self { frame, at, is_done: false, limit, decoded: 0..0, code: None };
+        let mut all = blocks.clone();
+        while !all.is_done {
+            all.next()?;
+        }
+        (all.decoded.end == len && all.at == frame.len()).then_some(blocks)
+    }
+
+    /// Decodes, or hands to `lanes`, what is `wanted` of a frame that belongs at `out[start..]`.
+    fn decode(
+        mut self,
+        lanes: &mut Lanes<'a>,
+        out: &mut [u8],
+        start: usize,
+        wanted: &Range<usize>,
+    ) -> Option<()> {
+        while !self.is_done && self.decoded.end < wanted.end {
+            let block = self.next()?;
+            let place = start + self.decoded.start..start + self.decoded.end;
+            match block {
+                _ if self.decoded.end <= wanted.start => {}
+                Block::Raw(bytes) => out[place].copy_from_slice(bytes),
+                Block::Run(byte) => out[place].fill(byte),
+                Block::Coded(literals) => lanes.add(&literals, place, out)?,
+            }
+        }
+        Some(())
     }
 
     fn next(&mut self) -> Option<Block<'a>> {

@@ -60,6 +60,31 @@ pub(super) fn decode(
     Ok(())
 }
 
+/// Fills two whole blocks of a frame that [has pairs](Header::has_pairs), if both are entropy-coded and sound.
+pub(super) fn decode_pair(
+    header: &Header,
+    frame: &[u8],
+    offsets: [usize; 2],
+    pair: &mut [u8],
+    work: &mut [u8],
+    scratch: &mut Scratch,
+) -> Option<()> {
+    let len = header.block_size;
+    let [first, second] = offsets.map(|offset| {
+        let stored = stream::take(&mut &frame[offset..]).ok().filter(|stored| stored.len() != len)?;
+        Some(offset + 4..offset + 4 + stored.len())
+    });
+    let (streams, reader) = ([first?, second?], &mut scratch.zstd.entropy);
+    if header.shuffle_of(len) == BloscShuffle::None {
+        return reader.read_two(frame, streams, pair);
+    }
+    reader.read_two(frame, streams, &mut work[..2 * len])?;
+    work.chunks(len)
+        .zip(pair.chunks_mut(len))
+        .for_each(|(planes, block)| unshuffle(planes, block, header.type_size));
+    Some(())
+}
+
 /// Where each stream is a plane, the wanted elements are one range of each, and a raw one needs no copy.
 fn decode_planes(
     header: &Header,

@@ -160,11 +160,20 @@ impl Header {
         }
     }
 
+    /// Whether each block is likely to be one block of zstd, as at c-blosc's low levels. Two of those decode together.
+    pub(super) fn has_pairs(&self) -> bool {
+        self.compressor == BloscCompressor::Zstd
+            && self.shuffle != BloscShuffle::Bit
+            && self.block_size <= (128 << 10).min(self.len / 2)
+            && self.stream_len(self.block_size) == self.block_size
+    }
+
     /// The room that shuffling a block takes.
     pub(super) fn work_len(&self) -> usize {
         match self.shuffle {
             BloscShuffle::None => 0,
             BloscShuffle::Bit => 2 * self.block_size,
+            _ if self.has_pairs() => 2 * self.block_size,
             _ => self.block_size,
         }
     }

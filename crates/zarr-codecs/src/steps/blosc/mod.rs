@@ -137,11 +137,24 @@ impl Step for Blosc {
         }
         let Some(out) = out.get_mut(..header.len) else { return Ok(None) };
         let mut work = context.scratch.slices.take(header.work_len())?;
-        for (number, (block, offset)) in
-            out.chunks_mut(header.block_size).zip(header.offsets(frame)).enumerate()
-        {
-            if let Some(wanted) = block::part_of(&wanted, number * header.block_size, block.len()) {
-                block::decode(&header, &frame[offset..], block, wanted, &mut work, context.scratch)?;
+        let (size, mut offsets) = (header.block_size, header.offsets(frame));
+        for (number, pair) in out.chunks_mut(2 * size).enumerate() {
+            let parts = [0, 1].map(|half| {
+                let len = pair.len().saturating_sub(half * size).min(size);
+                offsets.next().zip(block::part_of(&wanted, (2 * number + half) * size, len))
+            });
+            if let [Some((first, _)), Some((second, _))] = parts
+                && pair.len() == 2 * size
+                && header.has_pairs()
+                && block::decode_pair(&header, frame, [first, second], pair, &mut work, context.scratch)
+                    .is_some()
+            {
+                continue;
+            }
+            for (block, part) in pair.chunks_mut(size).zip(parts) {
+                if let Some((offset, wanted)) = part {
+                    block::decode(&header, &frame[offset..], block, wanted, &mut work, context.scratch)?;
+                }
             }
         }
         context.scratch.slices.give(work);
