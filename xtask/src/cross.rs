@@ -14,6 +14,8 @@ use crate::shell::{Run, cargo, command, target};
 pub(crate) const AARCH64: &str = "aarch64-unknown-linux-gnu";
 const WINDOWS: &str = "x86_64-pc-windows-gnu";
 const APPLE: [&str; 2] = ["aarch64-apple-darwin", "x86_64-apple-darwin"];
+const ALL_TESTS: [&str; 5] =
+    ["--tests", "--workspace", "--exclude=xtask", "--exclude=zshard-py", "--all-features"];
 
 /// Zig compiles the codecs' C for any system.
 pub(crate) const ZIG: &str = "ziglang==0.17.*";
@@ -35,9 +37,9 @@ pub(crate) fn run(args: &[&str]) -> Result<()> {
         args => (Share::All, args),
     };
     match args {
-        [] => aarch64(share, &[]).and_then(|()| windows(share, &[])).and_then(|()| apple(share)),
+        [] => aarch64(share, &[]).and_then(|()| windows(&[])).and_then(|()| apple(share)),
         ["aarch64", filters @ ..] => aarch64(share, filters),
-        ["windows", filters @ ..] => windows(share, filters),
+        ["windows", filters @ ..] => windows(filters),
         ["apple"] => apple(share),
         _ => bail!("usage: cargo xtask cross [--quick] [aarch64|windows [TEST...] | apple]"),
     }
@@ -49,7 +51,7 @@ fn configure(cargo: &mut Command, triple: &str, key: &str, value: &str) {
 }
 
 fn cargo_test(triple: &str) -> Command {
-    let mut test = cargo(&["test", "-Zbuild-std", "--target", triple, "--no-fail-fast", "--tests"]);
+    let mut test = cargo(&["test", "-Zbuild-std", "--target", triple, "--no-fail-fast"]);
     test.env("RUSTC_BOOTSTRAP", "1").env("INSTA_UPDATE", "no").env_remove("ZSHARD_CORPUS");
     test
 }
@@ -62,13 +64,14 @@ fn aarch64(share: Share, filters: &[&str]) -> Result<()> {
     // For the tests that start a program of ours.
     test.env("ZSHARD_TEST_RUNNER", emulator);
     match share {
-        Share::Quick => test.args(["--package=zshard-ndslice", "--package=zarr-codecs"]),
-        Share::All => test.args(["--workspace", "--exclude=xtask", "--exclude=zshard-py", "--all-features"]),
+        Share::Quick => test.args(["--tests", "--package=zshard-ndslice", "--package=zarr-codecs"]),
+        Share::All => test.args(ALL_TESTS),
     };
     test.arg("--").args(filters).run()
 }
 
-fn windows(share: Share, filters: &[&str]) -> Result<()> {
+/// Wine is too slow for the other tests, and their snapshots hold Unix paths.
+fn windows(filters: &[&str]) -> Result<()> {
     let folder = windows_support()?;
     let mut test = cargo_test(WINDOWS);
     configure(&mut test, WINDOWS, "RUNNER", "wine");
@@ -76,10 +79,7 @@ fn windows(share: Share, filters: &[&str]) -> Result<()> {
     test.env("WINEPREFIX", folder.join("wine")).env("WINEPATH", &folder).env("WINEDEBUG", "-all");
     // Without these, Wine offers to download a .NET runtime and a browser.
     test.env("WINEDLLOVERRIDES", "mscoree,mshtml=");
-    match share {
-        Share::Quick => test.args(["--package=zshard", "--test=systems"]),
-        Share::All => test.args(["--workspace", "--exclude=xtask", "--exclude=zshard-py", "--all-features"]),
-    };
+    test.args(["--package=zshard", "--test=systems"]);
     test.arg("--").args(filters).run()
 }
 

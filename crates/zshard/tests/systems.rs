@@ -70,7 +70,8 @@ fn every_spelling_of_a_long_path_names_the_same_array() {
     let (_, values) = create(&path);
     let slashes = path.to_str().unwrap().replace('\\', "/");
     let url = format!("file:///{}", slashes.trim_start_matches('/').replace(' ', "%20"));
-    let canonical = path.canonicalize().unwrap();
+    // Wine gives the canonical form only of a short path.
+    let canonical = folder.path().canonicalize().unwrap().join(path.strip_prefix(&folder).unwrap());
     for spelling in [slashes.into(), url.into(), path.join("zarr.json").into(), Location::from(&canonical)] {
         assert_eq!(read(&spelling), values, "{spelling}");
     }
@@ -187,4 +188,16 @@ fn a_key_is_its_own_file_or_is_refused() {
         }
     }
     assert!(!folder.path().join("outside").exists());
+}
+
+#[test]
+fn a_member_is_deleted_and_made_again() {
+    let folder = tempfile::tempdir().unwrap();
+    let group = zshard::GroupBuilder::new().create(folder.path(), &writable()).unwrap();
+    for _ in 0..2 {
+        let (_, values) = create(folder.path().join("member"));
+        assert_eq!(read(folder.path().join("member")), values);
+        group.delete("member").unwrap();
+        assert!(zshard::open(folder.path().join("member"), &writable()).is_err());
+    }
 }

@@ -165,3 +165,26 @@ fn filled_chunks_are_fill_until_a_byte_changes() {
         }
     }
 }
+
+#[test]
+fn blosc_blocks_without_matches_are_decoded_two_at_a_time() {
+    // Uneven noise, in which zstd finds no match, around a block of matches and one that is stored as it is.
+    let uneven = |len: usize| noise(2 * len).chunks(2).map(|two| two[0] / 2 + two[1] / 8).collect::<Vec<_>>();
+    let chunk = [uneven(3 * 4096), ramp(4096), noise(4096), uneven(4 * 4096 + 700)].concat();
+    for shuffle in [BloscShuffle::None, BloscShuffle::Byte] {
+        let codec = Codec::Blosc {
+            compressor: BloscCompressor::Zstd,
+            level: 1,
+            shuffle,
+            type_size: Some(2),
+            block_size: 4096,
+        };
+        let chunks = Chunks::bytes(std::slice::from_ref(&codec), chunk.len());
+        let mut frame = chunks.round_trip(&chunk);
+        assert!(frame.len() < chunk.len() * 95 / 100);
+        // The byte before the second block says that the first has no sequences.
+        let second = u32::from_le_bytes(frame[20..24].try_into().unwrap()) as usize;
+        assert_eq!(std::mem::replace(&mut frame[second - 1], 1), 0);
+        assert!(chunks.decode(&frame).is_err());
+    }
+}

@@ -54,6 +54,12 @@ fn delete_stored(folder: &Folder) -> Result<()> {
             _ = delete_metadata(folder, &[]);
             delete_folder(folder)
         }
+        // On NFS, and on Windows without NTFS, the open lock keeps its name, and so the folder, which is empty now.
+        Err(Error::Io { source, .. })
+            if source.kind() == ErrorKind::DirectoryNotEmpty && entries(folder)?.is_empty() =>
+        {
+            Ok(())
+        }
         outcome => outcome,
     }
 }
