@@ -19,6 +19,7 @@ pub(crate) fn run() -> Result<()> {
     // Optimising it would take far longer than it ever runs.
     cargo(&["install", "--quiet", "--locked", "--debug", TOOL, "--root"])
         .arg(&folder)
+        .args(["--config", "profile.dev.package.'*'.opt-level=0"])
         .env("CARGO_TARGET_DIR", folder.join("build"))
         .env("CARGO_PROFILE_DEV_DEBUG", "false")
         .run()?;

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use zarr_codecs::{
-    ByteCodec, Codec, DataType, Endian, Error, Filter, Heap, Pipeline, Result, Scratch, fill, is_fill,
+    BloscCompressor, BloscShuffle, ByteCodec, Codec, DataType, Endian, Error, Filter, Heap, Pipeline, Result,
+    Scratch, fill, is_fill,
 };
 
 use crate::common::*;
