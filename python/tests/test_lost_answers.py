@@ -13,6 +13,16 @@ from support import assert_same, noise, open_tensorstore
 
 import zshard
 
+LITTLE = {"name": "bytes", "configuration": {"endian": "little"}}
+INDEX_FIRST = {
+    "name": "sharding_indexed",
+    "configuration": {
+        "chunk_shape": [2],
+        "codecs": [LITTLE],
+        "index_codecs": [LITTLE],
+        "index_location": "start",
+    },
+}
 LAYOUTS = {
     "shards": {"chunks": 2, "shards": 4},
     "chunks": {"chunks": 4, "shards": None},
@@ -227,7 +237,7 @@ def test_a_server_that_ignores_the_condition_of_a_delete_is_sent_none(s3, layout
 
 @pytest.mark.parametrize(
     "layout",
-    [*LAYOUTS, {"chunks": 2, "shards": 4, "index_location": "start"}],
+    [*LAYOUTS, {"chunks": 4, "shards": None, "codecs": [INDEX_FIRST]}],
     ids=[*LAYOUTS, "index first"],
 )
 def test_peers_read_stamps_notes_and_blank_shards(s3, layout, tmp_path):
@@ -250,6 +260,19 @@ def test_peers_read_stamps_notes_and_blank_shards(s3, layout, tmp_path):
     assert zarr.open_array(tmp_path, mode="r")[...].tolist() == expected
     if layout != "v2":
         assert open_tensorstore(tmp_path).read().result().tolist() == expected
+
+
+def test_a_shard_that_was_just_read_is_replaced_without_asking_for_its_version(s3):
+    a, b = s3.handles()
+    a[:4] = 1  # tries out the server's conditions
+    for rival, methods in (None, ["PUT"]), (7, ["PUT", "HEAD", "HEAD", "PUT"]):
+        doubled = a[:4] * 2
+        if rival:
+            b[:4] = rival
+        s3.methods()
+        a[:4] = doubled
+        assert s3.methods() == methods
+    assert s3.stored() == [4, 4, 4, 4, 5, 6, 7, 8]
 
 
 def test_what_each_change_costs_in_requests(s3):

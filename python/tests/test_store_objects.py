@@ -125,7 +125,8 @@ def test_a_part_of_a_shard_is_read_by_range_also_after_a_scan():
     assert np.array_equal(a[...], VOLUME)
     store.reads.clear()
     assert np.array_equal(a[:8, :8, :8], VOLUME[:8, :8, :8])
-    assert [type(span).__name__ for _, span in store.reads] == ["SuffixByteRequest", "RangeByteRequest"]
+    assert [type(span).__name__ for _, span in store.reads[:-1]] == ["SuffixByteRequest", "RangeByteRequest"]
+    assert store.reads[-1][0] == "zarr.json"
 
 
 def test_many_requests_are_in_flight():

@@ -83,8 +83,10 @@ pub(crate) fn as_array<'py>(value: &Bound<'py, PyAny>) -> PyResult<NdArray<'py>>
 
 /// The elements of an array of integers, in C order. Unsigned ones above `i64::MAX` wrap.
 pub(crate) fn integers(array: &NdArray<'_>) -> PyResult<Vec<i64>> {
-    let flat =
-        array.py().import("numpy")?.call_method1("require", (array.call_method0("ravel")?, "int64", "CA"))?;
+    let flat = array
+        .py()
+        .import("numpy")?
+        .call_method1("require", (array.call_method0("ravel")?, "int64", ["C", "A"]))?;
     let mut integers = with_room(array.len())?;
     integers.extend_from_slice(flat.cast::<PyArray1<i64>>()?.try_readonly()?.as_slice()?);
     Ok(integers)

@@ -45,6 +45,12 @@ impl Bucket {
         }
     }
 
+    /// What all of this process's handles on the bucket have in common.
+    pub(super) fn name(&self) -> String {
+        let endpoint = self.settings.get(self.settings.service.endpoint_name()).unwrap_or_default();
+        format!("{endpoint} {}", self.location)
+    }
+
     pub(super) fn client(&self) -> Result<Arc<Client>, Failure> {
         let mut client = lock(self.client.get());
         match &*client {

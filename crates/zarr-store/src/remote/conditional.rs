@@ -2,50 +2,19 @@
 
 use std::io::ErrorKind;
 
-use object_store::{
-    Attribute, Attributes, GetResult, ObjectMeta, ObjectStoreExt, PutMode, PutOptions, PutPayload, PutResult,
-    UpdateVersion,
-};
+use object_store::{ObjectMeta, ObjectStoreExt, PutMode, PutOptions, PutPayload, PutResult, UpdateVersion};
 
 use super::bucket::{Address, parse_path};
 use super::client::Client;
 use super::failure::Failure;
 use super::fetch::Part;
 use super::policy::SentOnce;
+use super::seen::{Seen, attributes, version_of};
 use super::settings::Service;
 use super::transport::observe;
 use crate::key::LOCK_SUFFIX;
 use crate::protocol::{self, Answer, Goal, History, Key};
 use crate::{Error, Result, patience};
-
-/// The entry of an object's metadata that holds its [`History`].
-pub(super) const HISTORY: &str = "zshardwrites";
-
-/// The state of a key that an update was built on.
-#[derive(Debug)]
-pub(super) struct Seen {
-    /// `None` if the key was absent.
-    pub(super) version: Option<UpdateVersion>,
-    pub(super) history: History,
-}
-
-impl Seen {
-    pub(super) fn of(response: Option<&GetResult>) -> Self {
-        let Some(GetResult { meta, attributes, .. }) = response else {
-            return Self { version: None, history: History::absent() };
-        };
-        let text = attributes.get(&Attribute::Metadata(HISTORY.into())).map_or("", |text| text.as_ref());
-        Self { version: Some(version_of(meta)), history: History::parse(text, (&meta.e_tag, &meta.version)) }
-    }
-}
-
-fn version_of(meta: &ObjectMeta) -> UpdateVersion {
-    UpdateVersion { e_tag: meta.e_tag.clone(), version: meta.version.clone() }
-}
-
-pub(super) fn attributes(history: &History) -> Attributes {
-    Attributes::from_iter([(Attribute::Metadata(HISTORY.into()), history.to_string())])
-}
 
 impl Address {
     pub(super) fn put(&self, value: &PutPayload, options: PutOptions) -> Result<PutResult, Failure> {

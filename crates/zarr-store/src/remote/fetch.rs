@@ -9,6 +9,7 @@ use object_store::{GetOptions, GetRange, GetResult, ObjectMeta};
 
 use super::bucket::Address;
 use super::failure::{Failure, root_cause};
+use super::recent;
 use super::runtime::block_on;
 use super::transport::{Streamed, observe};
 use crate::object::Identity;
@@ -58,13 +59,17 @@ impl Address {
             Part::All => {}
             Part::Range(range) => options.range = Some(range),
         }
-        self.bucket.run(async |client| {
+        let response = self.bucket.run(async |client| {
             let get = |options| observe(client.objects.get_opts(&self.path, options));
             match get(options.clone()).await {
                 Err(_) if streamed.holds_whole() => get(GetOptions { range: None, ..options.clone() }).await,
                 result => result,
             }
-        })
+        })?;
+        if !options.head && response.range == (0..response.meta.size) {
+            recent::note(self, &response);
+        }
+        Ok(response)
     }
 
     /// As [`request`](Self::request), for whichever version is there.

@@ -24,9 +24,7 @@ type Verdict = Arc<Mutex<Option<bool>>>;
 /// Whether the server of `address` honours `condition`. Each process tries each bucket once.
 pub(super) fn honours(address: &Address, condition: Condition) -> Result<bool> {
     static VERDICTS: PerProcess<Mutex<HashMap<(String, Condition), Verdict>>> = PerProcess::new();
-    let settings = &address.bucket.settings;
-    let endpoint = settings.get(settings.service.endpoint_name()).unwrap_or_default();
-    let name = (format!("{endpoint} {}", address.bucket.location), condition);
+    let name = (address.bucket.name(), condition);
     let verdict = Arc::clone(lock(VERDICTS.get()).entry(name).or_default());
     let mut verdict = lock(&verdict);
     if verdict.is_none() {

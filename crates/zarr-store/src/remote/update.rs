@@ -7,10 +7,11 @@ use std::sync::Arc;
 use object_store::{PutOptions, PutPayload};
 
 use super::bucket::Address;
-use super::conditional::Seen;
 use super::fetch::Part;
 use super::object::RemoteObject;
 use super::probe::{self, Condition};
+use super::recent;
+use super::seen::Seen;
 use super::settings::Service;
 use super::upload::{PART_BYTES, Upload};
 use crate::buffered::Draft;
@@ -38,6 +39,8 @@ pub(super) struct RemoteUpdate<'a> {
     draft: Draft<'a>,
     reliance: Reliance,
     seen: Option<Seen>,
+    /// What a blind put takes for `seen`, to spare a request.
+    guess: Option<Seen>,
     must_supersede: bool,
     upload: Option<Upload>,
     /// The length of the first write, which is where room is kept for an index.
@@ -49,6 +52,7 @@ impl<'a> RemoteUpdate<'a> {
     pub(super) fn new(store: &'a dyn Store, address: Address, guard: KeyGuard<'a>) -> Self {
         Self {
             draft: Draft::new(store, &address.key),
+            guess: recent::take(&address),
             address,
             reliance: Reliance::Blind,
             seen: None,
@@ -198,6 +202,7 @@ impl Update for RemoteUpdate<'_> {
             return upload.finish(self.seen.as_ref());
         }
         let value = self.draft.take()?.into();
+        self.seen = self.seen.take().or(self.guess.take());
         match (self.carries(Condition::Put)?, &self.seen) {
             (true, Some(seen)) => self.put_over(seen, &value),
             _ => self.address.put(&value, PutOptions::default()).map(drop).map_err(|f| self.address.error(f)),
