@@ -1,6 +1,6 @@
 //! Reductions: chunks are used up as they are decoded, so there is no output array.
 //!
-//! [`scan`] is the consumer on the fetch stage, and statistics are one [`Fold`] over it.
+//! `scan` is the consumer on the fetch stage, and statistics are one [`Fold`] over it.
 
 mod numbers;
 mod scan;

@@ -54,7 +54,7 @@ pub trait Real: bytemuck::Pod + PartialOrd + Send + Sync {
     /// The nearest value that arithmetic on this type gives. For integers that is done in `f64`.
     fn round(value: f64) -> f64;
 
-    /// `block` has from 1 to [`BLOCK`] elements.
+    /// `block` has from 1 to `BLOCK` elements.
     fn sums(block: &[Self]) -> Sums<Self>;
 }
 

@@ -15,7 +15,7 @@ use crate::layout::{ShardAddress, bounds};
 use crate::node::{Edge, Stragglers};
 use crate::{Result, node};
 
-/// See the [module](self).
+/// What lets a writer change a shard, as the top of this file explains.
 #[derive(Clone, Copy)]
 pub enum Right<'a> {
     /// It changes only elements inside the shape.
