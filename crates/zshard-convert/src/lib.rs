@@ -46,6 +46,7 @@ use zshard_source::source::Source;
 /// may open as soon as its finest level is complete.
 ///
 /// ```
+/// # mod zshard { pub use {ndarray, zarr_codecs::DataType, zshard_convert::*, zshard_engine::*}; }
 /// use zshard::{Array, ArrayBuilder, ConvertOptions, DataType, Location, Options};
 ///
 /// let (planes, columns) = (Location::memory(), Location::memory());
