@@ -1,8 +1,8 @@
 //! Copying a hierarchy into another layout.
 //!
-//! A [`design`] says what each new array looks like, and up to three [`passes`] take it there,
-//! each of which [`pack`]s or [`recode`]s. The [`plan`] cuts the passes into parts that write
-//! distinct shards, and the [`journal`] keeps them in the target, so any process can run any part.
+//! A `design` says what each new array looks like, and up to three `passes` take it there,
+//! each of which `pack`s or `recode`s. The `plan` cuts the passes into parts that write
+//! distinct shards, and the `journal` keeps them in the target, so any process can run any part.
 
 mod claim;
 mod design;

@@ -1,4 +1,4 @@
-//! What a conversion does for images: it [adapts](adapt) a source, [amends](amend) the metadata, and
+//! What a conversion does for images: it adapts a source, [amends](amend) the metadata, and
 //! [finishes](finish) by making the levels.
 
 mod adapt;
