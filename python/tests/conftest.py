@@ -1,3 +1,5 @@
+import signal
+
 import hypothesis
 import pytest
 from remote_servers import KEY, SECRET, Proxy, Remote, serve_s3
@@ -11,6 +13,9 @@ hypothesis.settings.register_profile(
     suppress_health_check=list(hypothesis.HealthCheck),
 )
 hypothesis.settings.load_profile("seeded")
+
+# A shell has its background jobs ignore Ctrl-C, which some tests send.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
