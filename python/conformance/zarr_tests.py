@@ -27,6 +27,7 @@ LEAST_SHARE = 0.95
 HYPOTHESIS = "hypothesis==6.168.3"
 
 SPIES = "mocks the store's get_ranges to see how zarr's own sharding code calls it"
+WORDING = "expects zarr's own words in the ValueError of scale_offset"
 # Tests that inspect zarr's own pipeline, and what they look at.
 LEFT_OUT = {
     "test_sharding_multiple_chunks_partial_shard_read": SPIES,
@@ -36,6 +37,11 @@ LEFT_OUT = {
     "test_load_partial_shard_forwards_global_config_to_get_ranges": SPIES,
     "test_load_partial_shard_per_array_config_overrides_global": SPIES,
     "test_load_partial_shard_uses_config_defaults": SPIES,
+    "test_uint64_encode_rejects_underflow": WORDING,
+    "test_integer_decode_rejects_non_exact_division": WORDING,
+    "test_encode_rejects_signed_integer_overflow": WORDING,
+    "test_encode_rejects_unsigned_integer_underflow": WORDING,
+    "test_decode_rejects_integer_overflow_on_offset_add": WORDING,
     "test_encoded_subchunk_write_order[unordered]": "expects the order that zarr's pipeline picks",
 }
 if importlib.metadata.version("zarr").startswith("3.1."):

@@ -81,7 +81,9 @@ def test_a_hierarchy_keeps_attributes_and_lists_what_it_leaves_out(tmp_path, zar
     assert run("diff", tmp_path / "in.h5", tmp_path / "out")["equal"]
     group = zarr.open_group(tmp_path / "out", mode="r")
     for name, values in arrays.items():
-        np.testing.assert_array_equal(group[name][...], values, strict=True)
+        # zarr-python 3.1 does not know the registered name of records.
+        reader = zshard.open(tmp_path / "out") if values.dtype.names and zarr.__version__ < "3.2" else group
+        np.testing.assert_array_equal(reader[name][...], values, strict=True)
     assert (group["text"][...].tolist(), group["title"][()]) == ([["é", ""], ["b", "cc"]], "a scan")
     assert dict(group.attrs) == {"size": [0.5, 2], "who": "José"}
     assert group["scalar"].attrs["big"] == 2**64 - 1

@@ -370,7 +370,9 @@ def test_the_engine_takes_the_keywords_of_xarrays_own(path, zarr_format):
         "mode": "r",
         "cache_members": False,
     }
-    for masks in None, True, False:
+    on, off = (read(path, **usual, use_zarr_fill_value_as_mask=masks) for masks in (True, False))
+    # Some releases of xarray's engine pass over the keyword.
+    for masks in [None] if on.identical(off) else [None, True, False]:
         keywords = {**usual, "use_zarr_fill_value_as_mask": masks}
         xr.testing.assert_identical(
             xr.load_dataset(path, engine="zshard", **keywords), read(path, **keywords)

@@ -126,10 +126,11 @@ pub fn edit(call: &Call<'_>, address: &ShardAddress, changes: &dyn Changes) -> R
     let order = morton_order(address, changes)?;
     let Coverage { shard: cover, at_edge } = changes.coverage();
     let right = changes.right();
+    // Only a stored array's edge can be at work.
+    let replaces_all = cover == Cover::All || (cover == Cover::Inside && call.origin != Origin::Stored);
     redo(&call.workers, || {
         let mut update = begin(call, address)?;
-        let current =
-            if cover == Cover::All && !right.is_claim() { None } else { right.fix(call, &mut *update)? };
+        let current = if replaces_all && !right.is_claim() { None } else { right.fix(call, &mut *update)? };
         if !right.allows(call, address)? {
             return Ok(());
         }
