@@ -21,7 +21,7 @@ use crate::{Error, Result, patience};
 const HISTORY_LENGTH: usize = 32;
 
 /// The pauses between so many come to five seconds.
-const MAX_REFUSALS: u32 = 8;
+pub const MAX_REFUSALS: u32 = 8;
 
 /// Begins the history of a key that was created.
 const ABSENCE: u64 = 0;

@@ -29,14 +29,42 @@ impl Address {
 
     /// Replaces the version `seen`. Gives the new state, unless the answer that names it was lost.
     pub(super) fn put_over(&self, seen: &Seen, value: &PutPayload) -> Result<Option<Seen>> {
+        self.put_noting(seen, value, |_| {})
+    }
+
+    fn put_noting(
+        &self,
+        seen: &Seen,
+        value: &PutPayload,
+        mut note: impl FnMut(&Failure),
+    ) -> Result<Option<Seen>> {
         let (history, mut stored) = (seen.history.next(), None);
         let mut options = PutOptions::from(seen.version.clone().map_or(PutMode::Create, PutMode::Update));
         options.attributes = attributes(&history);
         options.extensions.insert(SentOnce);
-        let send =
-            || self.answer(self.put(value, options.clone()).map(|result| stored = Some(result.into())));
+        let send = || {
+            self.answer(
+                self.put(value, options.clone())
+                    .inspect_err(&mut note)
+                    .map(|result| stored = Some(result.into())),
+            )
+        };
         protocol::change(self, &seen.history, Goal::Value(&history), send)?;
         Ok(stored.map(|version| Seen { version: Some(version), history }))
+    }
+
+    /// Creates the key with a value that owes nothing to an old one.
+    ///
+    /// SeaweedFS keeps an emptied folder for a while, and takes it for an object of that name in a condition but not
+    /// in a `HEAD`. Only a put without a condition gets past it.
+    pub(super) fn put_anew(&self, absent: &Seen, value: &PutPayload) -> Result<()> {
+        let mut unmet = 0;
+        match self.put_noting(absent, value, |failure| unmet += u32::from(failure.status() == 412)) {
+            Err(Error::Io { .. }) if unmet > protocol::MAX_REFUSALS => {
+                self.put(value, PutOptions::default()).map(drop).map_err(|failure| self.error(failure))
+            }
+            outcome => outcome.map(drop),
+        }
     }
 
     pub(super) fn delete_over(&self, seen: &Seen) -> Result<()> {

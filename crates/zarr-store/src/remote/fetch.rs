@@ -66,7 +66,8 @@ impl Address {
                 result => result,
             }
         })?;
-        if !options.head && response.range == (0..response.meta.size) {
+        let is_whole = !options.head && response.range == (0..response.meta.size);
+        if is_whole && Identity::of(&response.meta).strong_tag().is_some() {
             recent::note(self, &response);
         }
         Ok(response)

@@ -204,6 +204,9 @@ impl Update for RemoteUpdate<'_> {
         let value = self.draft.take()?.into();
         self.seen = self.seen.take().or(self.guess.take());
         match (self.carries(Condition::Put)?, &self.seen) {
+            (true, Some(seen)) if self.reliance == Reliance::Blind && self.is_absent() => {
+                self.address.put_anew(seen, &value)
+            }
             (true, Some(seen)) => self.put_over(seen, &value),
             _ => self.address.put(&value, PutOptions::default()).map(drop).map_err(|f| self.address.error(f)),
         }
