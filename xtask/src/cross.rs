@@ -14,8 +14,6 @@ use crate::shell::{Run, cargo, command, target};
 pub(crate) const AARCH64: &str = "aarch64-unknown-linux-gnu";
 const WINDOWS: &str = "x86_64-pc-windows-gnu";
 const APPLE: [&str; 2] = ["aarch64-apple-darwin", "x86_64-apple-darwin"];
-const ALL_TESTS: [&str; 5] =
-    ["--tests", "--workspace", "--exclude=xtask", "--exclude=zshard-py", "--all-features"];
 
 /// Zig compiles the codecs' C for any system.
 pub(crate) const ZIG: &str = "ziglang==0.17.*";
@@ -63,9 +61,10 @@ fn aarch64(share: Share, filters: &[&str]) -> Result<()> {
     configure(&mut test, AARCH64, "RUNNER", emulator);
     // For the tests that start a program of ours.
     test.env("ZSHARD_TEST_RUNNER", emulator);
+    test.arg("--tests");
     match share {
-        Share::Quick => test.args(["--tests", "--package=zshard-ndslice", "--package=zarr-codecs"]),
-        Share::All => test.args(ALL_TESTS),
+        Share::Quick => test.args(["--package=zshard-ndslice", "--package=zarr-codecs"]),
+        Share::All => test.args(["--workspace", "--exclude=xtask", "--exclude=zshard-py", "--all-features"]),
     };
     test.arg("--").args(filters).run()
 }

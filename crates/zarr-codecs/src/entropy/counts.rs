@@ -9,10 +9,11 @@ pub(crate) struct Counts(pub(super) [u32; 256]);
 impl Counts {
     pub(crate) fn of(bytes: &[u8]) -> Self {
         let mut counts = Self([0; 256]);
-        let (words, rest) = wide::count(bytes, &mut counts.0).as_chunks();
-        if words.len() < 8 {
-            words.as_flattened().iter().for_each(|&byte| counts.0[usize::from(byte)] += 1);
-        } else {
+        let mut rest = wide::count(bytes, &mut counts.0);
+        // Fewer are not worth clearing and summing eight tables.
+        if rest.len() >= 64 {
+            let words;
+            (words, rest) = rest.as_chunks();
             counts.add_words(words);
         }
         rest.iter().for_each(|&byte| counts.0[usize::from(byte)] += 1);
