@@ -137,6 +137,21 @@ def test_a_late_request_does_not_create_an_emptied_shard_again(scene, layout):
     assert scene.stored() == [0] * 4
 
 
+def test_a_late_delete_spares_a_shard_that_is_created_again_after_a_lost_answer(s3):
+    (a, b), tags = s3.handles(data=[0] * 4), []
+    client, shard = s3_client(s3.direct["endpoint_url"]), {"Bucket": BUCKET, "Key": f"{s3.folder}/c/0"}
+
+    def empty():
+        tags.append(client.head_object(**shard)["ETag"])
+        b[:] = 0
+
+    s3.on("PUT", "/c/0", lose_answer(empty))
+    a[:] = 10
+    with pytest.raises(client.exceptions.ClientError, match="PreconditionFailed"):
+        client.delete_object(**shard, IfMatch=tags[0])
+    assert s3.stored() == [10] * 4
+
+
 def test_a_late_change_of_shape_spares_a_shape_that_is_back(scene):
     (a, b), late = scene.handles(), []
     scene.on("PUT", "/zarr.json", hold_back(late))

@@ -6,7 +6,8 @@
 //! lost whether that one copy has.
 //!
 //! Absence is the one state that does come back. A writer that may have left a request to create a key on its way
-//! therefore [pins](Key::pin) the key, and a pinned key is emptied instead of deleted.
+//! therefore [pins](Key::pin) the key, and a pinned key is emptied instead of deleted. Its first request may have been
+//! carried out and deleted before that, so the value is [stamped anew](restamp) before it is sent again.
 //!
 //! This module sends nothing itself, so that a simulation can run it. `docs/writing.md` has the whole argument.
 
@@ -35,6 +36,21 @@ pub type Stamp = [u8; STAMP_BYTES];
 /// A new stamp, which differs between forked processes too.
 pub fn stamp() -> Stamp {
     random().to_le_bytes()
+}
+
+/// `word` as a space for each 0 and a tab for each 1, which is how a stamp follows a JSON document.
+pub fn white_space(word: u64) -> impl Iterator<Item = u8> {
+    (0..64).rev().map(move |place| if word >> place & 1 == 1 { b'\t' } else { b' ' })
+}
+
+/// Puts a new stamp in place of `old`, which `value` holds as it is or as [`white_space`].
+pub fn restamp(value: &mut [u8], old: Stamp) {
+    let spellings = |stamp: Stamp| [white_space(u64::from_be_bytes(stamp)).collect(), stamp.to_vec()];
+    for (old, new) in spellings(old).into_iter().zip(spellings(stamp())) {
+        if let Some(start) = value.windows(old.len()).rposition(|bytes| bytes == old) {
+            return value[start..][..new.len()].copy_from_slice(&new);
+        }
+    }
 }
 
 /// The latest changes of a key, newest first. It is never empty.
@@ -123,15 +139,29 @@ pub enum Goal<'a> {
     Absence,
 }
 
+/// What a request is to carry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sending {
+    /// The value as it was made.
+    Same,
+    /// The value after [`restamp`]: as it was made, it may have been a version already, which a late request names.
+    Restamped,
+}
+
 /// Takes `key` from the version `base` to `goal`. `send` makes one request, on condition that `base` is current.
 ///
 /// After [`Error::Changed`] the change has not taken effect and never will. So it is after any other error, unless
 /// that [`is_in_doubt`].
-pub fn change(key: &dyn Key, base: &History, goal: Goal<'_>, mut send: impl FnMut() -> Answer) -> Result<()> {
+pub fn change(
+    key: &dyn Key,
+    base: &History,
+    goal: Goal<'_>,
+    mut send: impl FnMut(Sending) -> Answer,
+) -> Result<()> {
     let mut progress = Progress { key, base, goal, is_unanswered: false, is_pinned: false };
     let (mut spent, mut refusals) = (0, 0);
     loop {
-        let error = match send() {
+        let error = match send(if progress.is_pinned { Sending::Restamped } else { Sending::Same }) {
             Answer::Done => return Ok(()),
             // Something on the way may have sent the request twice, so even a first refusal is looked into.
             Answer::Refused => match progress.look() {

@@ -1,6 +1,6 @@
 //! The requests with which the [protocol](crate::protocol) changes a remote key.
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 
 use object_store::{ObjectMeta, ObjectStoreExt, PutMode, PutOptions, PutPayload, PutResult, UpdateVersion};
 
@@ -13,8 +13,25 @@ use super::seen::{Seen, attributes, version_of};
 use super::settings::Service;
 use super::transport::observe;
 use crate::key::LOCK_SUFFIX;
-use crate::protocol::{self, Answer, Goal, History, Key};
+use crate::protocol::{self, Answer, Goal, History, Key, Sending, Stamp};
 use crate::{Error, Result, patience};
+
+/// A new value, and the stamp that it holds.
+pub(super) struct Value {
+    pub(super) bytes: PutPayload,
+    pub(super) stamp: Option<Stamp>,
+}
+
+impl Value {
+    fn payload(&self, sending: Sending) -> io::Result<PutPayload> {
+        let (Sending::Restamped, Some(stamp)) = (sending, self.stamp) else { return Ok(self.bytes.clone()) };
+        let mut copy = Vec::new();
+        copy.try_reserve_exact(self.bytes.content_length())?;
+        self.bytes.iter().for_each(|bytes| copy.extend_from_slice(bytes));
+        protocol::restamp(&mut copy, stamp);
+        Ok(copy.into())
+    }
+}
 
 impl Address {
     pub(super) fn put(&self, value: &PutPayload, options: PutOptions) -> Result<PutResult, Failure> {
@@ -28,26 +45,21 @@ impl Address {
     }
 
     /// Replaces the version `seen`. Gives the new state, unless the answer that names it was lost.
-    pub(super) fn put_over(&self, seen: &Seen, value: &PutPayload) -> Result<Option<Seen>> {
+    pub(super) fn put_over(&self, seen: &Seen, value: &Value) -> Result<Option<Seen>> {
         self.put_noting(seen, value, |_| {})
     }
 
-    fn put_noting(
-        &self,
-        seen: &Seen,
-        value: &PutPayload,
-        mut note: impl FnMut(&Failure),
-    ) -> Result<Option<Seen>> {
+    fn put_noting(&self, seen: &Seen, value: &Value, mut note: impl FnMut(&Failure)) -> Result<Option<Seen>> {
         let (history, mut stored) = (seen.history.next(), None);
         let mut options = PutOptions::from(seen.version.clone().map_or(PutMode::Create, PutMode::Update));
         options.attributes = attributes(&history);
         options.extensions.insert(SentOnce);
-        let send = || {
-            self.answer(
-                self.put(value, options.clone())
-                    .inspect_err(&mut note)
-                    .map(|result| stored = Some(result.into())),
-            )
+        let send = |sending| {
+            let put = value
+                .payload(sending)
+                .map_err(Failure::from)
+                .and_then(|bytes| self.put(&bytes, options.clone()));
+            self.answer(put.inspect_err(&mut note).map(|result| stored = Some(result.into())))
         };
         protocol::change(self, &seen.history, Goal::Value(&history), send)?;
         Ok(stored.map(|version| Seen { version: Some(version), history }))
@@ -57,11 +69,11 @@ impl Address {
     ///
     /// SeaweedFS keeps an emptied folder for a while, and takes it for an object of that name in a condition but not
     /// in a `HEAD`. Only a put without a condition gets past it.
-    pub(super) fn put_anew(&self, absent: &Seen, value: &PutPayload) -> Result<()> {
+    pub(super) fn put_anew(&self, absent: &Seen, value: &Value) -> Result<()> {
         let mut unmet = 0;
         match self.put_noting(absent, value, |failure| unmet += u32::from(failure.status() == 412)) {
             Err(Error::Io { .. }) if unmet > protocol::MAX_REFUSALS => {
-                self.put(value, PutOptions::default()).map(drop).map_err(|failure| self.error(failure))
+                self.put(&value.bytes, PutOptions::default()).map(drop).map_err(|failure| self.error(failure))
             }
             outcome => outcome.map(drop),
         }
@@ -69,7 +81,7 @@ impl Address {
 
     pub(super) fn delete_over(&self, seen: &Seen) -> Result<()> {
         let Some(version) = &seen.version else { return Ok(()) };
-        protocol::change(self, &seen.history, Goal::Absence, || self.answer(self.delete(Some(version))))
+        protocol::change(self, &seen.history, Goal::Absence, |_| self.answer(self.delete(Some(version))))
     }
 
     /// What the outcome of one request says of the change that it carried.

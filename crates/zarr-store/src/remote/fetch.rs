@@ -11,6 +11,7 @@ use super::bucket::Address;
 use super::failure::{Failure, root_cause};
 use super::recent;
 use super::runtime::block_on;
+use super::service::Service;
 use super::transport::{Streamed, observe};
 use crate::object::Identity;
 use crate::{Error, Result, patience};
@@ -67,7 +68,8 @@ impl Address {
             }
         })?;
         let is_whole = !options.head && response.range == (0..response.meta.size);
-        if is_whole && Identity::of(&response.meta).strong_tag().is_some() {
+        let is_writable = self.bucket.settings.service != Service::Http;
+        if is_whole && is_writable && Identity::of(&response.meta).strong_tag().is_some() {
             recent::note(self, &response);
         }
         Ok(response)

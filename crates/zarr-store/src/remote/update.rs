@@ -4,9 +4,10 @@ use std::io::ErrorKind;
 use std::ops::Range;
 use std::sync::Arc;
 
-use object_store::{PutOptions, PutPayload};
+use object_store::PutOptions;
 
 use super::bucket::Address;
+use super::conditional::Value;
 use super::fetch::Part;
 use super::object::RemoteObject;
 use super::probe::{self, Condition};
@@ -42,6 +43,7 @@ pub(super) struct RemoteUpdate<'a> {
     /// What a blind put takes for `seen`, to spare a request.
     guess: Option<Seen>,
     must_supersede: bool,
+    stamp: Option<Stamp>,
     upload: Option<Upload>,
     /// The length of the first write, which is where room is kept for an index.
     head_bytes: Option<usize>,
@@ -57,6 +59,7 @@ impl<'a> RemoteUpdate<'a> {
             reliance: Reliance::Blind,
             seen: None,
             must_supersede: false,
+            stamp: None,
             upload: None,
             head_bytes: None,
             _guard: guard,
@@ -101,7 +104,7 @@ impl<'a> RemoteUpdate<'a> {
         }
     }
 
-    fn put_over(&self, seen: &Seen, value: &PutPayload) -> Result<()> {
+    fn put_over(&self, seen: &Seen, value: &Value) -> Result<()> {
         let stored = self.address.put_over(seen, value)?;
         let tag = |seen: &Seen| seen.version.as_ref().and_then(|version| version.e_tag.clone());
         if !self.must_supersede || self.address.bucket.settings.service != Service::S3 {
@@ -118,7 +121,7 @@ impl<'a> RemoteUpdate<'a> {
         // Equal bytes with no room for a stamp have kept their ETag. Sent as a part, they get another.
         let failed = |failure| self.address.error(failure);
         let mut upload = Upload::begin(&self.address, Some(&stored), 0).map_err(failed)?;
-        value.iter().try_for_each(|bytes| upload.write(bytes)).map_err(failed)?;
+        value.bytes.iter().try_for_each(|bytes| upload.write(bytes)).map_err(failed)?;
         upload.finish(Some(&stored))
     }
 }
@@ -148,7 +151,8 @@ impl Update for RemoteUpdate<'_> {
     /// Google numbers its versions, and Azure's ETags are times.
     fn stamp(&mut self) -> Option<Stamp> {
         let settings = &self.address.bucket.settings;
-        (settings.service == Service::S3 && !settings.single_writer).then(protocol::stamp)
+        self.stamp = (settings.service == Service::S3 && !settings.single_writer).then(protocol::stamp);
+        self.stamp
     }
 
     fn removal(&mut self) -> Result<Removal> {
@@ -201,14 +205,18 @@ impl Update for RemoteUpdate<'_> {
         if let Some(upload) = self.upload.take() {
             return upload.finish(self.seen.as_ref());
         }
-        let value = self.draft.take()?.into();
+        let value = Value { bytes: self.draft.take()?.into(), stamp: self.stamp };
         self.seen = self.seen.take().or(self.guess.take());
         match (self.carries(Condition::Put)?, &self.seen) {
             (true, Some(seen)) if self.reliance == Reliance::Blind && self.is_absent() => {
                 self.address.put_anew(seen, &value)
             }
             (true, Some(seen)) => self.put_over(seen, &value),
-            _ => self.address.put(&value, PutOptions::default()).map(drop).map_err(|f| self.address.error(f)),
+            _ => self
+                .address
+                .put(&value.bytes, PutOptions::default())
+                .map(drop)
+                .map_err(|f| self.address.error(f)),
         }
     }
 

@@ -106,7 +106,8 @@ impl Upload {
     pub(super) fn finish(mut self, seen: Option<&Seen>) -> crate::Result<()> {
         self.send_rest().map_err(|failure| self.address.error(failure))?;
         let (address, absent) = (&self.address, History::absent());
-        let send = || match address.bucket.run(async |client| self.complete(client, seen).await) {
+        // An upload is completed at most once, so its version cannot come back.
+        let send = |_| match address.bucket.run(async |client| self.complete(client, seen).await) {
             // The parts are gone. A copy of this request used them, or on Azure, where the writers of a blob share
             // its uncommitted blocks, another writer's commit discarded them.
             Err(failure) if matches!(&*failure.report.code, "NoSuchUpload" | "InvalidBlockList") => {

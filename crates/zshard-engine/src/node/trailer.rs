@@ -6,7 +6,7 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use zarr_store::protocol::Stamp;
+use zarr_store::protocol::{Stamp, white_space};
 
 /// Begins the notes, so that white space from an editor is not taken for them.
 const MAGIC: u64 = u64::from_be_bytes(*b"zshard:1");
@@ -82,7 +82,7 @@ impl Notes {
         ];
         let shapes = [claim.map(|c| &c.reach), stragglers.map(|s| &s.start), stragglers.map(|s| &s.reach)];
         let shapes = shapes.into_iter().flat_map(|shape| shape.unwrap_or(&zeros)).copied();
-        head.into_iter().chain(shapes).flat_map(bits).collect()
+        head.into_iter().chain(shapes).flat_map(white_space).collect()
     }
 
     /// Ends the claim on an array of `shape`, whose holder may have requests on their way.
@@ -101,7 +101,7 @@ impl Notes {
 pub(super) fn notes_line(document: &[u8]) -> &[u8] {
     let trailer = &document[document.trim_ascii_end().len()..];
     let line = trailer.split(|&byte| byte == b'\n').nth(1).unwrap_or_default();
-    if line.iter().copied().take(64).eq(bits(MAGIC)) { line } else { &[] }
+    if line.iter().copied().take(64).eq(white_space(MAGIC)) { line } else { &[] }
 }
 
 /// What follows a document that has these `notes`.
@@ -109,12 +109,8 @@ pub(super) fn trailer(notes: &[u8], stamp: Option<Stamp>) -> Vec<u8> {
     if notes.is_empty() && stamp.is_none() {
         return Vec::new();
     }
-    let stamp = stamp.into_iter().map(u64::from_be_bytes).flat_map(bits);
+    let stamp = stamp.into_iter().map(u64::from_be_bytes).flat_map(white_space);
     [b"\n", notes, b"\n"].concat().into_iter().chain(stamp).collect()
-}
-
-fn bits(word: u64) -> impl Iterator<Item = u8> {
-    (0..64).rev().map(move |place| if word >> place & 1 == 1 { b'\t' } else { b' ' })
 }
 
 fn now() -> u64 {

@@ -49,3 +49,10 @@ fn taking_out_any_one_condition_loses_a_write() {
         assert!(found.is_some(), "{flaw:?} went unnoticed");
     }
 }
+
+/// Only one of the first 100,000 seeds deletes a new shard, and repeats that request, while its writer is in doubt.
+#[test]
+fn a_value_that_is_sent_again_needs_a_new_stamp() {
+    assert!(simulate(91_139, Some(Flaw::NoRestamps)).violation.is_some());
+    assert_eq!(simulate(91_139, None).violation, None);
+}

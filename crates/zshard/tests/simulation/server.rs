@@ -27,6 +27,7 @@ pub(crate) enum Flaw {
     IgnoresCreate,
     IgnoresDelete,
     NoStamps,
+    NoRestamps,
     NoPins,
 }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::{fmt, io};
 
-use zshard::store::protocol::{self, Answer, Goal, History, Key, Removal, Stamp};
+use zshard::store::protocol::{self, Answer, Goal, History, Key, Removal, Sending, Stamp};
 use zshard::store::{Blob, Error, Object, Result, Store, Traits, Update};
 
 use crate::server::{Change, Fault, Flaw, Service, Stored, World};
@@ -94,7 +94,13 @@ impl Store for Connection {
     }
 
     fn update(&self, key: &str) -> Result<Box<dyn Update + '_>> {
-        Ok(Box::new(Draft { connection: self, key: key.to_owned(), seen: None, bytes: Vec::new() }))
+        Ok(Box::new(Draft {
+            connection: self,
+            key: key.to_owned(),
+            seen: None,
+            bytes: Vec::new(),
+            stamp: None,
+        }))
     }
 
     fn list(&self, prefix: &str) -> Result<Vec<String>> {
@@ -119,6 +125,7 @@ struct Draft<'a> {
     key: String,
     seen: Option<Option<Stored>>,
     bytes: Vec<u8>,
+    stamp: Option<Stamp>,
 }
 
 impl Draft<'_> {
@@ -135,7 +142,16 @@ impl Draft<'_> {
         let value = bytes.map(|bytes| (bytes, base.next()));
         let change = Change { call, key: self.key.clone(), base: seen.map(|seen| seen.tag), value };
         let goal = change.value.as_ref().map_or(Goal::Absence, |(_, history)| Goal::Value(history));
-        protocol::change(self, &base, goal, || self.connection.send(&change))
+        protocol::change(self, &base, goal, |sending| {
+            let mut change = change.clone();
+            if let (Sending::Restamped, Some(stamp), Some((bytes, _))) =
+                (sending, self.stamp, &mut change.value)
+                && self.connection.world().flaw != Some(Flaw::NoRestamps)
+            {
+                protocol::restamp(Arc::make_mut(bytes), stamp);
+            }
+            self.connection.send(&change)
+        })
     }
 }
 
@@ -167,7 +183,9 @@ impl Update for Draft<'_> {
 
     fn stamp(&mut self) -> Option<Stamp> {
         let world = self.connection.world();
-        (world.service != Service::Numbered && world.flaw != Some(Flaw::NoStamps)).then(protocol::stamp)
+        self.stamp =
+            (world.service != Service::Numbered && world.flaw != Some(Flaw::NoStamps)).then(protocol::stamp);
+        self.stamp
     }
 
     fn removal(&mut self) -> Result<Removal> {
