@@ -17,6 +17,8 @@ fn run(mut u: Unstructured) -> Result<()> {
     let data_type = u.choose_iter([DataType::UInt8, DataType::UInt16, DataType::UInt32, DataType::UInt64])?;
     let (count, mut state) = (u.int_in_range(2000..=20_000)?, u.arbitrary::<u32>()? | 1);
     let damage: Vec<(u16, u8)> = (0..u.int_in_range(1..=4)?).map(|_| u.arbitrary()).collect::<Result<_>>()?;
+    let start = u.choose_index(count)?;
+    let wanted = start..u.int_in_range(start + 1..=count)?;
     // Drawn from the input, so that it sets how often each byte occurs.
     let alphabet = [u.take_rest(), &[0]].concat();
     let draw = |_| {
@@ -34,9 +36,13 @@ fn run(mut u: Unstructured) -> Result<()> {
     blosc.encode(&[count], &chunk, &mut stored, &mut scratch, None).unwrap();
     blosc.decode(&[count], &stored, &mut out, &mut scratch, None).unwrap();
     assert!(out == chunk);
+    out.fill(0);
+    blosc.decode_part(&[count], &stored, &mut out, wanted.clone(), &mut scratch, None).unwrap();
+    assert!(out[wanted.clone()] == chunk[wanted.clone()]);
 
     let len = stored.len();
     damage.iter().for_each(|&(at, bits)| stored[usize::from(at) % len] ^= bits);
+    let _ = blosc.decode_part(&[count], &stored, &mut out, wanted, &mut scratch, None);
     let _ = blosc.decode(&[count], &stored, &mut out, &mut scratch, None);
     let (zstd, frame) =
         (compile(&DataType::UInt8, Codec::Zstd { level: 1, checksum: false }), &stored[BEFORE_A_STREAM..]);

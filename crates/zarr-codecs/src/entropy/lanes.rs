@@ -51,7 +51,14 @@ impl<'a> Lanes<'a> {
     }
 
     /// Takes on a block for `out[place]`, and works until a slot is free again. `None` if a stream is damaged.
-    pub(super) fn add(&mut self, literals: &Literals<'a>, place: Range<usize>, out: &mut [u8]) -> Option<()> {
+    /// Where one stream has all that is `wanted`, no more is decoded.
+    pub(super) fn add(
+        &mut self,
+        literals: &Literals<'a>,
+        place: Range<usize>,
+        wanted: Range<usize>,
+        out: &mut [u8],
+    ) -> Option<()> {
         let slot = usize::from(self.slots[0].is_some());
         self.load(slot, literals.code)?;
         let (quarter, mut streams) = (place.len().div_ceil(4), <[Stream; 4]>::default());
@@ -59,6 +66,11 @@ impl<'a> Lanes<'a> {
             let (start, end) = (literals.bounds[number], literals.bounds[number + 1]);
             stream.bits = 8 * start..8 * start + end_mark(&self.frame[start..end])?;
             stream.out = place.start + number * quarter..place.end.min(place.start + (number + 1) * quarter);
+            if stream.out.start <= wanted.start && wanted.end <= stream.out.end {
+                stream.out.end = wanted.end;
+                self.decode(slot, [stream], out)?;
+                return (stream.bits.start <= stream.bits.end).then_some(());
+            }
         }
         self.slots[slot] = Some(streams);
         if let [Some([a, b, c, d]), Some([e, f, g, h])] = &mut self.slots {
@@ -96,17 +108,30 @@ impl<'a> Lanes<'a> {
     /// Decodes what is left of a slot's block, and checks that each stream ends with its last byte.
     fn drain(&mut self, slot: usize, out: &mut [u8]) -> Option<()> {
         let Some(mut streams) = self.slots[slot].take() else { return Some(()) };
-        let Tables { tables, tiles } = self.memory;
-        decode_groups(self.frame, std::array::from_ref(&tables[slot]), tiles, streams.each_mut(), out)?;
-        for Stream { mut bits, out: place } in streams {
-            for byte in &mut out[place] {
-                let entry =
-                    tables[slot][bits_at(self.frame, bits.end.checked_sub(MAX_BITS)?, MAX_BITS as u32)];
+        self.decode(slot, streams.each_mut(), out)?;
+        streams.iter().all(|stream| stream.bits.start == stream.bits.end).then_some(())
+    }
+
+    /// Writes all that is left to write of `streams`.
+    fn decode<const STREAMS: usize>(
+        &mut self,
+        slot: usize,
+        mut streams: [&mut Stream; STREAMS],
+        out: &mut [u8],
+    ) -> Option<()> {
+        let (table, tiles) = (&self.memory.tables[slot], &mut self.memory.tiles);
+        decode_groups(
+            self.frame,
+            std::array::from_ref(table),
+            tiles,
+            streams.each_mut().map(|stream| &mut **stream),
+            out,
+        )?;
+        for Stream { bits, out: place } in streams {
+            for byte in &mut out[place.clone()] {
+                let entry = table[bits_at(self.frame, bits.end.checked_sub(MAX_BITS)?, MAX_BITS as u32)];
                 *byte = (entry >> 8) as u8;
                 bits.end -= usize::from(entry & 0xFF);
-            }
-            if bits.start != bits.end {
-                return None;
             }
         }
         Some(())

@@ -18,6 +18,12 @@ impl Reader {
     /// Otherwise it returns `None`, and `out` holds anything.
     pub(crate) fn read(&mut self, input: &[u8], out: &mut [u8], wanted: &Range<usize>) -> Option<()> {
         let blocks = Blocks::checked(input, 0, out.len())?;
+        // libzstd is faster at the four streams of a lone block.
+        if wanted.len() > out.len() / 4
+            && matches!(blocks.clone().next()?, Block::Coded(literals) if literals.bounds[4] + 1 == input.len())
+        {
+            return None;
+        }
         let mut lanes = Lanes::new(input, self.tables.get_or_insert_default());
         blocks.decode(&mut lanes, out, 0, wanted)?;
         lanes.finish(out)
@@ -89,7 +95,10 @@ impl<'a> Blocks<'a> {
                 _ if self.decoded.end <= wanted.start => {}
                 Block::Raw(bytes) => out[place].copy_from_slice(bytes),
                 Block::Run(byte) => out[place].fill(byte),
-                Block::Coded(literals) => lanes.add(&literals, place, out)?,
+                Block::Coded(literals) => {
+                    let wanted = place.start.max(start + wanted.start)..place.end.min(start + wanted.end);
+                    lanes.add(&literals, place, wanted, out)?;
+                }
             }
         }
         Some(())

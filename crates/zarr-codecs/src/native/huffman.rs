@@ -33,11 +33,12 @@ pub(crate) fn fill_tiles<const STREAMS: usize, const TABLES: usize>(
     }
     // Shifting by a register leaves the word as it is on x86, and shifting by a constant needs a copy.
     let shift = std::hint::black_box(64 - MAX_BITS);
-    vectorised(
+    (places, words) = vectorised(
         #[inline(always)]
         #[expect(clippy::needless_range_loop, reason = "the loops are to be unrolled, in this order")]
-        || {
-            let mut read = words;
+        move || {
+            // As locals, they stay in registers.
+            let (mut places, mut read, shift) = (places, words, shift);
             for round in 0..rounds.min(ROUNDS) {
                 for lane in 0..STREAMS {
                     let bits = read[lane].trailing_zeros() as usize;
@@ -57,7 +58,7 @@ pub(crate) fn fill_tiles<const STREAMS: usize, const TABLES: usize>(
                     }
                 }
             }
-            words = read;
+            (places, read)
         },
     );
     for lane in 0..STREAMS {

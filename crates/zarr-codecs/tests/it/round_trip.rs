@@ -189,3 +189,27 @@ fn blosc_blocks_without_matches_are_decoded_two_at_a_time() {
         assert!(chunks.decode(&frame).is_err());
     }
 }
+
+#[test]
+fn a_part_of_a_chunk_without_matches_is_decoded_alone() {
+    let chunk: Vec<u8> = noise(2 * 40_000).chunks(2).map(|two| two[0] / 2 + two[1] / 8).collect();
+    // libzstd makes one block of four streams, and the adaptive codec four such blocks.
+    for codec in [Codec::Zstd { level: 1, checksum: false }, Codec::adaptive_blosc(BloscShuffle::None)] {
+        let chunks = Chunks::bytes(std::slice::from_ref(&codec), chunk.len());
+        let (stored, scratch) = (chunks.round_trip(&chunk), &mut Scratch::default());
+        let mut written = |wanted: std::ops::Range<usize>| {
+            let mut out = vec![0xFF; chunk.len()];
+            chunks
+                .pipeline
+                .decode_part(&[chunk.len()], &stored, &mut out, wanted.clone(), scratch, None)
+                .unwrap();
+            assert_eq!(out[wanted.clone()], chunk[wanted]);
+            out.iter().filter(|&&byte| byte != 0xFF).count()
+        };
+        for start in (0..chunk.len()).step_by(1250) {
+            assert!(written(start..start + 1) <= chunk.len() / 4, "{codec:?}");
+            written(start.saturating_sub(1)..start + 1);
+            written(start..start + 1250);
+        }
+    }
+}
