@@ -58,6 +58,8 @@ pub(crate) struct Pool {
     admitted: Condvar,
     /// Counts admissions, for threads that wait awake.
     admissions: AtomicUsize,
+    /// Those threads. Each looks for work when it stops counting here.
+    awake: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -90,7 +92,13 @@ impl Queues {
 
 impl Pool {
     pub(super) fn new(cores: usize) -> Self {
-        Self { cores, state: Mutex::default(), admitted: Condvar::new(), admissions: AtomicUsize::new(0) }
+        Self {
+            cores,
+            state: Mutex::default(),
+            admitted: Condvar::new(),
+            admissions: AtomicUsize::new(0),
+            awake: AtomicUsize::new(0),
+        }
     }
 
     pub(super) fn cores(&self) -> usize {
@@ -141,11 +149,13 @@ impl Pool {
         let (added, missing) =
             (state.admitted.len() - before, state.admitted.len().saturating_sub(state.idle));
         (state.threads, state.idle) = (state.threads + missing, state.idle + missing);
+        // A thread that is woken for nothing takes the core from one that has work.
+        let unseen = state.admitted.len().saturating_sub(self.awake.load(Relaxed));
         drop(state);
         if added > 0 {
             self.admissions.fetch_add(1, Relaxed);
         }
-        (missing..added).for_each(|_| self.admitted.notify_one());
+        (missing..added.min(unseen)).for_each(|_| self.admitted.notify_one());
         let refused = (0..missing).filter(|_| !spawn(|| self.serve(LINGER))).count();
         if refused == 0 {
             return true;
@@ -170,7 +180,9 @@ impl Pool {
             work.end();
             drop(work);
             if demand.lane == Lane::Computing && !has_work {
+                self.awake.fetch_add(1, Relaxed);
                 spin(SPIN, || self.admissions.load(Relaxed) != seen);
+                self.awake.fetch_sub(1, Relaxed);
             }
         }
     }
