@@ -64,9 +64,15 @@ fn aarch64(share: Share, filters: &[&str]) -> Result<()> {
     test.arg("--tests");
     match share {
         Share::Quick => test.args(["--package=zshard-ndslice", "--package=zarr-codecs"]),
-        Share::All => test.args(["--workspace", "--exclude=xtask", "--exclude=zshard-py", "--all-features"]),
+        // Unoptimised, the engine's tests are too slow for the emulator.
+        Share::All => test
+            .args(["--workspace", "--exclude=xtask", "--exclude=zshard-py", "--all-features"])
+            .env("CARGO_PROFILE_DEV_OPT_LEVEL", "1"),
     };
-    test.arg("--").args(filters).run()
+    // qemu-user aborts when a forked child starts a thread, as a remote store's must.
+    test.args(["--", "--skip=mock_s3::works_after_fork", "--skip=mock_google::works_after_fork"])
+        .args(filters)
+        .run()
 }
 
 /// Wine is too slow for the other tests, and their snapshots hold Unix paths.

@@ -16,7 +16,12 @@ pub(crate) fn run() -> Result<()> {
     venv.install([ZIG, "maturin"])?;
     notices::write()?;
     venv.program("maturin")?.args(["sdist", "--out", "dist"]).run()?;
-    venv.program("maturin")?.args(BUILD).args(["--target", "x86_64-unknown-linux-gnu"]).run()?;
+    // With Zig's own compiler, which is Clang, libzstd decodes up to a fifth slower.
+    venv.program("maturin")?
+        .args(BUILD)
+        .args(["--target", "x86_64-unknown-linux-gnu"])
+        .env("CC_x86_64_unknown_linux_gnu", "gcc")
+        .run()?;
     venv.program("maturin")?
         .args(BUILD)
         .args(["--target", AARCH64, "-Zbuild-std"])
