@@ -154,14 +154,41 @@ impl Walk<'_> {
             kernel::simplify(&mut self.simple, self.view.item_size, Side::Dst)
         });
         let (dims, first, chunk_bytes) = (self.simple.as_slice(), self.view.first, self.chunk_bytes);
-        for leg in legs {
-            let at = start.shifted(leg.0, 1);
-            let chunk = chunk_of(at.number)?;
-            assert!(chunk.len() == chunk_bytes, "a chunk has the wrong size");
-            // SAFETY: the offsets and loops are those of this piece, which stays inside a chunk of
-            // this size and inside the view, and the view is exclusive.
-            unsafe { kernel::copy(chunk.as_ptr().offset(at.in_chunk), first.offset(at.in_view), run, dims) };
+        let target = (first, chunk_bytes);
+        // SAFETY: the offsets and loops are those of these pieces, which stay inside a chunk of this size and inside
+        // the view, and the view is exclusive.
+        unsafe {
+            match (run, dims) {
+                (1, []) => {
+                    copy_each(legs, start, chunk_of, target, |from, to| kernel::copy(from, to, 1, &[]))
+                }
+                (2, []) => {
+                    copy_each(legs, start, chunk_of, target, |from, to| kernel::copy(from, to, 2, &[]))
+                }
+                (4, []) => {
+                    copy_each(legs, start, chunk_of, target, |from, to| kernel::copy(from, to, 4, &[]))
+                }
+                _ => copy_each(legs, start, chunk_of, target, |from, to| kernel::copy(from, to, run, dims)),
+            }
         }
-        Ok(())
     }
+}
+
+/// Calls `copy` with each piece's start in its chunk and in the view. As a function of its own it has all the registers,
+/// and knows that no copy changes what `chunk_of` holds.
+#[inline(never)]
+fn copy_each<'c, E>(
+    legs: &[Leg],
+    start: Start,
+    chunk_of: &mut impl FnMut(usize) -> Result<&'c [u8], E>,
+    (view, chunk_bytes): (*mut u8, usize),
+    copy: impl Fn(*const u8, *mut u8),
+) -> Result<(), E> {
+    for leg in legs {
+        let at = start.shifted(leg.0, 1);
+        let chunk = chunk_of(at.number)?;
+        assert!(chunk.len() == chunk_bytes, "a chunk has the wrong size");
+        copy(chunk.as_ptr().wrapping_offset(at.in_chunk), view.wrapping_offset(at.in_view));
+    }
+    Ok(())
 }

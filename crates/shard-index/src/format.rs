@@ -86,7 +86,7 @@ impl IndexFormat {
         if self.checksum
             && let Some((entries, stored)) = index.split_last_chunk()
         {
-            let (stored, computed) = (u32::from_le_bytes(*stored), crc32c::crc32c(entries));
+            let (stored, computed) = (u32::from_le_bytes(*stored), crc_fast::crc32_iscsi(entries));
             if stored != computed {
                 return Err(Error::Checksum { stored, computed });
             }
@@ -99,7 +99,7 @@ impl IndexFormat {
         if self.checksum
             && let Some((entries, stored)) = index.split_last_chunk_mut()
         {
-            *stored = crc32c::crc32c(entries).to_le_bytes();
+            *stored = crc_fast::crc32_iscsi(entries).to_le_bytes();
         }
     }
 }

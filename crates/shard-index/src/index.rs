@@ -114,9 +114,19 @@ impl ShardIndex {
     /// Where the chunk in `slot` lies in the shard, or `None` if it is not stored.
     #[inline]
     pub fn get(&self, slot: usize) -> Result<Option<Range<u64>>> {
-        match self.as_bytes().as_chunks().0.get(slot) {
-            Some(entry) => Entry::read(entry, self.format.byte_order()).check(slot, &self.data),
-            None => Err(Error::no_such_slot(slot, self.len())),
+        self.getter()(slot)
+    }
+
+    /// [`get`](Self::get) with copies of all that it needs, which a tight loop can keep in registers.
+    #[doc(hidden)]
+    #[inline]
+    pub fn getter(&self) -> impl Fn(usize) -> Result<Option<Range<u64>>> + '_ {
+        let (entries, byte_order, data) =
+            (self.as_bytes().as_chunks().0, self.format.byte_order(), self.data.clone());
+        #[inline(always)]
+        move |slot| match entries.get(slot) {
+            Some(entry) => Entry::read(entry, byte_order).check(slot, &data),
+            None => Err(Error::no_such_slot(slot, entries.len())),
         }
     }
 

@@ -53,7 +53,7 @@ impl Checksum {
     fn compute(self, bytes: &[u8]) -> u32 {
         match self.kind {
             ChecksumKind::Crc32 => crc32(bytes),
-            ChecksumKind::Crc32c => crc32c::crc32c(bytes),
+            ChecksumKind::Crc32c => crc_fast::crc32_iscsi(bytes),
             ChecksumKind::Adler32 => adler32(bytes),
             ChecksumKind::Fletcher32 => fletcher32(bytes),
         }

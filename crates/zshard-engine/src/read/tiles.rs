@@ -147,13 +147,13 @@ impl Tile<'_, '_> {
         }?;
         let missing = sized(decoded, address.chunk_bytes)?;
         zarr_codecs::fill(missing, &call.layout.fill);
-        let missing = &*missing;
+        let (missing, get) = (&*missing, index.getter());
         let copied = chunks.scatter_each(
             call.layout.order(),
             view,
             |axis, chunk| address.weigh(axis, chunk),
             #[inline(always)]
-            |slot| match index.get(slot) {
+            move |slot| match get(slot) {
                 Ok(Some(range)) if range.end - range.start == missing.len() as u64 => {
                     Ok(&stored[(range.start - stretch.start) as usize..][..missing.len()])
                 }
