@@ -11,7 +11,7 @@ use super::work::Work;
 use zshard_engine::call::{Access, Call, Extent};
 use zshard_engine::layout::ShardAddress;
 use zshard_engine::schedule::lock;
-use zshard_engine::write::edit::{Change, Changes, Coverage, edit};
+use zshard_engine::write::edit::{Beyond, Change, Changes, Coverage, edit};
 use zshard_engine::{Error, Result};
 use zshard_source::chunks::{Chunks, for_each_chunk, slot};
 use zshard_source::grid::{self, Block, Coords};
@@ -106,7 +106,7 @@ impl Changes for Copies<'_> {
         Coverage::ALL
     }
 
-    fn change(&self, _number: usize, _settled: bool) -> Change<'_> {
+    fn change(&self, _number: usize, _: Beyond) -> Change<'_> {
         Change::Copied
     }
 

@@ -47,16 +47,17 @@ struct Stage {
 impl Image {
     /// Starts a stream of frames along the first axis, which is of time or of space. Nothing else may write meanwhile.
     ///
-    /// The levels share `memory`, which is as in [`AppenderOptions::memory`].
+    /// The levels share [`AppenderOptions::memory`].
     ///
     /// # Errors
-    /// If the image is read-only, its first axis is of channels, or its levels are not halves of each other.
-    pub fn appender(&self, memory: Option<u64>) -> Result<ImageAppender> {
+    /// If the image is read-only, `options` name another axis, its first is of channels, or its levels are not halves
+    /// of each other.
+    pub fn appender(&self, options: &AppenderOptions) -> Result<ImageAppender> {
         self.group.folder().require_writable()?;
         self.levels.iter().try_for_each(|level| level.refresh())?;
         let (steps, finest, attributes) =
             (self.steps()?, self.levels[0].metadata(), self.group.attributes()?);
-        if self.axes()[0].kind == AxisKind::Channel {
+        if options.axis != 0 || self.axes()[0].kind == AxisKind::Channel {
             return Err(Error::InvalidArgument(
                 "an image grows along its first axis, which must not be of channels".into(),
             ));
@@ -100,8 +101,9 @@ impl Image {
         let own =
             stages.iter().map(|stage| (stage.input.bytes().len() + stage.output.bytes().len()) as u64).sum();
         let start = |level: usize| {
-            let share =
-                memory.map(|memory| (memory.saturating_sub(own) as f64 * elements(level) / all) as u64);
+            let share = options
+                .memory
+                .map(|memory| (memory.saturating_sub(own) as f64 * elements(level) / all) as u64);
             self.levels[level]
                 .appender(&share.into_iter().fold(AppenderOptions::new().alone(), AppenderOptions::memory))
         };

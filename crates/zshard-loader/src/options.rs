@@ -136,8 +136,8 @@ impl LoaderOptions {
 
     /// The bytes for batches, kept chunks and reading ahead. The default is 1 GiB. However little is given, the
     /// loader takes three batches and a chunk.
-    pub fn memory(self, memory: usize) -> Self {
-        Self { memory, ..self }
+    pub fn memory(self, bytes: u64) -> Self {
+        Self { memory: usize::try_from(bytes).unwrap_or(usize::MAX), ..self }
     }
 
     /// Which share of each epoch this loader takes, from 0.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use numpy::prelude::*;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use zshard::Node;
 use zshard::image::{Axis, Channel, ImageBuilder, PyramidOptions};
+use zshard::{AppenderOptions, Node};
 
 use crate::appender::Appender;
 use crate::buffer::{self, Dtype, NdArray, Shape, Window};
@@ -198,6 +198,7 @@ impl Image {
 
     fn appender(&self, py: Python<'_>, budget: Option<&Bound<'_, PyAny>>) -> PyResult<Appender> {
         let (budget, dtype) = (memory(budget)?, dtype::to_numpy(py, &self.inner.levels()[0].data_type())?);
-        Ok(Appender::of(call::run(py, || self.inner.appender(budget))?, dtype))
+        let options = budget.into_iter().fold(AppenderOptions::new(), AppenderOptions::memory);
+        Ok(Appender::of(call::run(py, || self.inner.appender(&options))?, dtype))
     }
 }

@@ -57,7 +57,7 @@ impl Arguments<'_> {
         let mut options = LoaderOptions::new(&lengths::parse("crop", &self.crop)?, self.batch_size)
             .seed(self.seed)
             .shuffle(shuffle)
-            .memory(usize::try_from(lengths::bytes("memory", &self.memory)?).unwrap_or(usize::MAX))
+            .memory(lengths::bytes("memory", &self.memory)?)
             .rank(self.rank)
             .world_size(self.world_size)
             .drop_last(self.drop_last);

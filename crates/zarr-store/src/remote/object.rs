@@ -39,18 +39,24 @@ impl RemoteObject {
     /// The version that `response` came from. Its body is not read.
     pub(super) fn answered(address: &Address, response: &GetResult) -> Self {
         let identity = Identity::of(&response.meta);
-        Self::new(address.clone(), identity.is_trusted(), Arc::new(identity), true)
+        let is_trusted = identity.is_trusted();
+        Self {
+            is_trusted,
+            is_confirmed: true.into(),
+            ..Self::remembered(address.clone(), Arc::new(identity))
+        }
     }
 
-    fn new(address: Address, is_trusted: bool, identity: Arc<Identity>, is_confirmed: bool) -> Self {
-        Self { address, identity, is_trusted, is_confirmed: is_confirmed.into(), held: OnceLock::new() }
+    /// A version that an earlier call has met.
+    fn remembered(address: Address, identity: Arc<Identity>) -> Self {
+        Self { address, identity, is_trusted: true, is_confirmed: false.into(), held: OnceLock::new() }
     }
 
     pub(super) fn open(address: Address, hint: Option<Hint<'_>>) -> Result<Option<Self>> {
         let bucket = &address.bucket;
         match hint {
             Some(Hint::Known(Version(Stamp::Remote(identity)))) => {
-                Ok(Some(Self::new(address, true, Arc::clone(identity), false)))
+                Ok(Some(Self::remembered(address, Arc::clone(identity))))
             }
             Some(Hint::Whole) => Self::open_whole(&address),
             Some(Hint::Head(length @ 1..)) => Self::open_range(&address, GetRange::Bounded(0..length)),

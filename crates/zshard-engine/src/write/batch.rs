@@ -12,7 +12,7 @@ use std::thread::ThreadId;
 use ndslice::{Selection, View, ViewMut};
 use zarr_codecs::Scratch;
 
-use super::edit::{Change, Changes, Cover, Coverage, Tally};
+use super::edit::{Beyond, Change, Changes, Cover, Coverage, Tally};
 use super::held_chunk::{Author, HeldChunk};
 use super::pending::Pending;
 use crate::call::tasks::{Task, Tasks, Use};
@@ -278,8 +278,8 @@ impl Changes for Chosen<'_> {
         Coverage::of(self.call, self.address, self.chunks.iter().map(|(_, pending)| pending.cover))
     }
 
-    fn change(&self, number: usize, settled: bool) -> Change<'_> {
-        self.chunks[number].1.change(settled)
+    fn change(&self, number: usize, beyond: Beyond) -> Change<'_> {
+        self.chunks[number].1.change(beyond)
     }
 
     fn apply(&self, number: usize, chunk: &mut [u8], scratch: &mut Scratch) -> Result<()> {

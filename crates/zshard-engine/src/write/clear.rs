@@ -7,7 +7,7 @@ use ndslice::Selection;
 use zarr_codecs::Scratch;
 
 use super::edge::Right;
-use super::edit::{self, Change, Changes, Cover, Coverage, edit};
+use super::edit::{self, Beyond, Change, Changes, Cover, Coverage, edit};
 use super::sink::Replacement;
 use super::stored::{filled_slots, for_each_stored};
 use super::turn::{Permit, Turn};
@@ -288,7 +288,7 @@ impl Changes for Clearing<'_> {
         Coverage::PART
     }
 
-    fn change(&self, number: usize, _settled: bool) -> Change<'_> {
+    fn change(&self, number: usize, _: Beyond) -> Change<'_> {
         if self.kept(self.slots[number]) == 0 { Change::Remove } else { Change::Values(Cover::Part) }
     }
 

@@ -31,10 +31,19 @@ pub enum Cover {
     All,
 }
 
+/// What lies past the array's edge in a stored shard.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Beyond {
+    /// Nothing that must be kept.
+    Nothing,
+    /// Perhaps another writer's rows.
+    Unknown,
+}
+
 impl Cover {
-    /// Whether the old contents matter. `settled` is [`Call::edge_is_settled`].
-    pub fn needs_old(self, settled: bool) -> bool {
-        self == Self::Part || (self == Self::Inside && !settled)
+    /// Whether the old contents matter.
+    pub fn needs_old(self, beyond: Beyond) -> bool {
+        self == Self::Part || (self == Self::Inside && beyond == Beyond::Unknown)
     }
 }
 
@@ -85,7 +94,7 @@ pub trait Changes: Sync {
 
     fn coverage(&self) -> Coverage;
 
-    fn change(&self, number: usize, settled: bool) -> Change<'_>;
+    fn change(&self, number: usize, beyond: Beyond) -> Change<'_>;
 
     /// Writes the new values into the decoded chunk.
     fn apply(&self, _number: usize, _chunk: &mut [u8], _scratch: &mut Scratch) -> Result<()> {
@@ -134,9 +143,10 @@ pub fn edit(call: &Call<'_>, address: &ShardAddress, changes: &dyn Changes) -> R
         if !right.allows(call, address)? {
             return Ok(());
         }
-        let settled =
+        let is_settled =
             current.is_none() || (at_edge && matches!(right, Right::Inside) && call.edge_is_settled()?);
-        let old = current.filter(|_| cover.needs_old(settled));
+        let beyond = if is_settled { Beyond::Nothing } else { Beyond::Unknown };
+        let old = current.filter(|_| cover.needs_old(beyond));
         if old.is_some() && right.is_claim() {
             // The version is fixed already. This tells the store that the new value is built from it.
             update.current()?;
@@ -144,7 +154,7 @@ pub fn edit(call: &Call<'_>, address: &ShardAddress, changes: &dyn Changes) -> R
         let old = old.map(|old| {
             call.io(|| Shard::from_object(old, &address.key, address.spec(), &call.folder.indexes))
         });
-        Edit { call, address, changes, order: &order, old: old.transpose()?, settled }.store(update)
+        Edit { call, address, changes, order: &order, old: old.transpose()?, beyond }.store(update)
     })
 }
 
@@ -176,7 +186,7 @@ struct Edit<'a> {
     /// The numbers of the changes, in Morton order.
     order: &'a [u32],
     old: Option<Shard>,
-    settled: bool,
+    beyond: Beyond,
 }
 
 impl Edit<'_> {
@@ -243,7 +253,7 @@ impl Edit<'_> {
         let Self { call, address, changes, .. } = *self;
         let Buffers { scratch, fetched, decoded, encoded } = buffers;
         let (slot, start) = (changes.slot(number), encoded.len());
-        match changes.change(number, self.settled) {
+        match changes.change(number, self.beyond) {
             Change::Remove => return Ok((slot, None)),
             Change::Encoded(bytes) => memory::extend(encoded, bytes)?,
             Change::Copied if changes.copy(number, encoded)? => {}
@@ -253,7 +263,7 @@ impl Edit<'_> {
                 // The old strings are needed only until the chunk is encoded again.
                 let heap = call.heap.map(Heap::for_chunk);
                 if cover != Cover::All {
-                    let old = self.old.as_ref().filter(|_| cover.needs_old(self.settled));
+                    let old = self.old.as_ref().filter(|_| cover.needs_old(self.beyond));
                     call.load(heap.as_ref(), address, old, slot, (fetched, scratch), chunk)?;
                 }
                 changes.apply(number, chunk, scratch)?;

@@ -7,7 +7,7 @@ use ndslice::{Plan, Selection, View, ViewMut};
 use zarr_codecs::Scratch;
 
 use super::edge::Right;
-use super::edit::{Change, Changes, Cover, Coverage, edit};
+use super::edit::{Beyond, Change, Changes, Cover, Coverage, edit};
 use super::turn::Permit;
 use crate::call::Call;
 use crate::call::tasks::{Task, Tasks, Use};
@@ -144,7 +144,7 @@ impl Changes for Mixed<'_, '_> {
         Coverage::of(self.call, &self.task.address, self.chunks.iter().map(|uses| self.cover(uses)))
     }
 
-    fn change(&self, number: usize, _settled: bool) -> Change<'_> {
+    fn change(&self, number: usize, _: Beyond) -> Change<'_> {
         let uses = self.chunks[number];
         match &self.requests[self.task.request(uses[0])].1 {
             Rows::Packed(packed) => packed.chunk(self.task, uses[0]).map_or(Change::Remove, Change::Encoded),

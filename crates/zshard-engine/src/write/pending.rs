@@ -5,7 +5,7 @@
 use ndslice::{Piece, View};
 use zarr_codecs::Scratch;
 
-use super::edit::{Change, Cover};
+use super::edit::{Beyond, Change, Cover};
 use super::mask::Mask;
 use crate::Result;
 use crate::call::Call;
@@ -105,9 +105,9 @@ impl Pending {
         Ok(())
     }
 
-    pub(super) fn change(&self, settled: bool) -> Change<'_> {
+    pub(super) fn change(&self, beyond: Beyond) -> Change<'_> {
         match &self.values {
-            Values::Encoded(stored) if !self.cover.needs_old(settled) => {
+            Values::Encoded(stored) if !self.cover.needs_old(beyond) => {
                 stored.as_deref().map_or(Change::Remove, Change::Encoded)
             }
             _ => Change::Values(self.cover),

@@ -4,7 +4,7 @@ use ndslice::{Selection, View};
 use zarr_codecs::Scratch;
 
 use super::edge::Right;
-use super::edit::{Change, Changes, Cover, Coverage, Tally, edit};
+use super::edit::{Beyond, Change, Changes, Cover, Coverage, Tally, edit};
 use super::turn::Permit;
 use crate::call::Call;
 use crate::call::tasks::{Task, Tasks, Use};
@@ -77,7 +77,7 @@ impl Changes for Values<'_, '_> {
         Coverage::of(self.call, &self.task.address, self.chunks.iter().map(|&(_, cover)| cover))
     }
 
-    fn change(&self, number: usize, _settled: bool) -> Change<'_> {
+    fn change(&self, number: usize, _: Beyond) -> Change<'_> {
         Change::Values(self.chunks[number].1)
     }
 

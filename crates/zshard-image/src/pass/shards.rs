@@ -9,7 +9,7 @@ use zshard_engine::Result;
 use zshard_engine::call::Call;
 use zshard_engine::layout::ShardAddress;
 use zshard_engine::schedule::{Buffers, Workers, Workspace, lock, sized};
-use zshard_engine::write::edit::{Change, Changes, Coverage, edit};
+use zshard_engine::write::edit::{Beyond, Change, Changes, Coverage, edit};
 use zshard_source::chunks::slot;
 use zshard_source::grid::{self, Coords, Region};
 
@@ -190,7 +190,7 @@ impl Changes for Encoded {
         Coverage::PART
     }
 
-    fn change(&self, number: usize, _settled: bool) -> Change<'_> {
+    fn change(&self, number: usize, _: Beyond) -> Change<'_> {
         Some(&self.chunks[number].1[..])
             .filter(|bytes| !bytes.is_empty())
             .map_or(Change::Remove, Change::Encoded)

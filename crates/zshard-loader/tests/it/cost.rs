@@ -14,7 +14,7 @@ use crate::support::Counted;
 /// 8 MiB in 1,024 chunks, and an eighth of that.
 const SHAPE: [u64; 2] = [2048, 2048];
 const CHUNKS: [u64; 2] = [64, 64];
-const MEMORY: usize = 1 << 20;
+const MEMORY: u64 = 1 << 20;
 
 fn crops(samples: u64) -> LoaderOptions {
     LoaderOptions::new(&[64, 64], 4).samples(samples).memory(MEMORY)

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use zshard::image::{Axis, Image, ImageBuilder, Method, PyramidOptions, Window, pyramid};
 use zshard::ndarray::{Array2, Array3, ArrayD, arr1, s};
 use zshard::store::{Error as StoreError, MemoryStore, Operation, Store, Watched};
-use zshard::{ArrayBuilder, DataType, Error, Location, Monitor, Options};
+use zshard::{AppenderOptions, ArrayBuilder, DataType, Error, Location, Monitor, Options};
 
 use crate::support::{all, builder, numbered, one, writable};
 
@@ -133,7 +133,8 @@ fn labels_and_frames_of_ndarray() {
     let image =
         ImageBuilder::new(array, ["t", "y", "x"].map(Axis::named)).pyramid(PyramidOptions::new().levels(2));
     let image = image.create(Location::memory(), &Options::new()).unwrap();
-    let stream = image.appender(None).unwrap();
+    assert!(matches!(image.appender(&AppenderOptions::new().axis(1)), Err(Error::InvalidArgument(_))));
+    let stream = image.appender(&AppenderOptions::new()).unwrap();
     stream.append(&Array2::from_elem((4, 4), 3u16)).unwrap();
     stream.append(&Array3::from_elem((2, 4, 4), 5u16)).unwrap();
     assert!(stream.append(&Array2::<u8>::zeros((4, 4))).is_err());

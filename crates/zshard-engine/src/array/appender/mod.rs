@@ -32,8 +32,10 @@ use crate::{Element, Error, Monitor, Result, node};
 #[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct AppenderOptions {
-    axis: usize,
-    memory: Option<u64>,
+    #[doc(hidden)]
+    pub axis: usize,
+    #[doc(hidden)]
+    pub memory: Option<u64>,
     is_alone: bool,
 }
 
