@@ -41,8 +41,10 @@ fn for_each_shard(
 ) -> Result<()> {
     tasks.for_each(|task| {
         let uses = task.uses()?;
-        let chunks = uses.chunk_by(|a, b| a.slot == b.slot).map(|uses| (uses, cover(call, task, uses)));
-        store(&task.address, &Values { call, task, requests, chunks: memory::collect(chunks)?, right })
+        let mut chunks = Vec::new();
+        memory::reserve(&mut chunks, uses.len())?;
+        chunks.extend(uses.chunk_by(|a, b| a.slot == b.slot).map(|uses| (uses, cover(call, task, uses))));
+        store(&task.address, &Values { call, task, requests, chunks, right })
     })
 }
 
