@@ -86,7 +86,8 @@ mod tests {
 
     #[test]
     fn a_thread_that_holds_the_whole_cap_is_refused_and_not_blocked() {
-        let budget: &Budget = Box::leak(Box::default());
+        static OWN: PerProcess<Budget> = PerProcess::new();
+        let budget = OWN.get();
         assert!(budget.wait_for(MAX_SHARE + 1).is_none());
         let held = [budget.wait_for(MAX_SHARE).unwrap(), budget.wait_for(MAX_SHARE).unwrap()];
         assert!(budget.wait_for(1).is_none());
