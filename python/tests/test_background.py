@@ -140,6 +140,39 @@ def test_writes_that_are_still_queued_at_exit_are_stored(a, tmp_path):
     assert (done.returncode, done.stderr, a[0, 0]) == (0, "", 199)
 
 
+@pytest.mark.parametrize("first", ["pass", "zshard.open('a').submit_read().result()"])
+def test_writes_to_a_store_object_that_are_still_queued_at_exit_are_stored(a, tmp_path, first):
+    code = f"""
+        {first}
+        import asyncio, threading, zarr
+        class Late(zarr.storage.LocalStore):
+            async def set(self, key, value):
+                while not threading._SHUTTING_DOWN:
+                    await asyncio.sleep(0.01)
+                await super().set(key, value)
+        a = zshard.open(Late("a"), "r+")
+        for row in range(6): a.submit_write(row, -1)
+    """
+    done = run(code, tmp_path)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert (a[...] == -1).all()
+
+
+def test_a_write_that_fails_at_exit_is_reported(a, tmp_path):
+    code = """
+        import asyncio, zarr
+        class Full(zarr.storage.LocalStore):
+            async def set(self, key, value):
+                while not zshard._futures._settler._last_writes:
+                    await asyncio.sleep(0.01)
+                raise OSError("no room")
+        zshard.open(Full("a"), "r+").submit_write(0, -1)
+    """
+    stderr = run(code, tmp_path).stderr
+    assert "1 of the writes that were queued at exit failed" in stderr
+    assert "no room" in stderr
+
+
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_child_submits_its_own_and_does_not_wait_for_the_parents(a, tmp_path):
     with locked(tmp_path / "a/c/0/0"):

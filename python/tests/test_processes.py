@@ -46,7 +46,7 @@ def fork_while_busy(path, write_mode):
         finally:
             done.set()
     busy.result()
-    assert statuses == [0] * 12
+    assert statuses == [0] * 12, statuses
     assert (array[16:] == 12).all()
 
 
@@ -73,6 +73,26 @@ def test_a_child_works_though_another_thread_was_in_a_call(path, write_mode):
     with child(fork_while_busy, path, write_mode) as process:
         process.join(TIMEOUT)
         assert process.exitcode == 0
+
+
+def test_the_methods_of_a_handle_import_nothing(path):
+    """A child that is forked during another thread's import waits for ever when it needs that module."""
+    source = """
+        before = set(sys.modules)
+        group = zshard.create_group(sys.argv[1])
+        array = group.create_array("a", data=np.ones((4, 4)))
+        array.attrs["k"] = group.attrs["k"] = array.metadata["shape"]
+        array.submit_write(0, 2).result()
+        array.append(array.read_many([0, 1]))
+        with array.batch():
+            array.vindex[[0], [1]] = array.oindex[[0], [1]].sum()
+        with array.appender() as appender:
+            appender.append(np.ones(4))
+        list(array), array.stats(), array == None, array.fill_value, np.asarray(array), repr(array)
+        list(zshard.Loader([array], crop=(2, 2), batch_size=1, samples=2))
+        print(set(sys.modules) - before)
+        """
+    assert run_python(source, path) == "set()"
 
 
 def interrupted(path, statement):

@@ -6,14 +6,14 @@ while there are any.
 
 from __future__ import annotations
 
-import asyncio
 import atexit
 import concurrent.futures
 import itertools
 import os
+import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from numpy.typing import NDArray
@@ -71,6 +71,7 @@ class _Settler:
         self._held_bytes = 0
         self._thread: threading.Thread | None = None
         self._is_exiting = False
+        self._last_writes: set[Future] = set()
 
     def track(self, task: Task) -> Future:
         future, number = Future(task, self), next(self._numbers)
@@ -107,17 +108,27 @@ class _Settler:
         self._settle_until(future.done, timeout)
         return 0
 
+    def await_writes(self) -> None:
+        """Waits for the writes that the program left behind. `finish` reports those that fail."""
+        with self._lock:
+            writes = {future for future in self._futures.values() if future._task.is_write}
+            self._last_writes |= writes
+        concurrent.futures.wait(writes)
+
     def finish(self) -> None:
         """At exit: no submitted write is lost, and no thread is left using the interpreter's memory."""
         with self._lock:
             self._is_exiting = True
-            tasks = [future._task for future in self._futures.values()]
+            reads = [future._task for future in self._futures.values() if not future._task.is_write]
             thread = self._thread
-        for task in tasks:
-            if not task.is_write:
-                task.stop()
+        for task in reads:
+            task.stop()
+        self.await_writes()
         if thread is not None:
             thread.join()
+        writes, self._last_writes = self._last_writes, set()
+        if errors := [error for write in writes if not write.cancelled() and (error := write.exception())]:
+            raise RuntimeError(f"{len(errors)} of the writes that were queued at exit failed: {errors[0]!r}")
 
     def _serve(self) -> None:
         while True:
@@ -153,8 +164,17 @@ def _start_afresh() -> None:
     _settler = _Settler()
 
 
-os.register_at_fork(after_in_child=_start_afresh)
-atexit.register(lambda: _settler.finish())
+def await_writes() -> None:
+    _settler.await_writes()
+
+
+def finish() -> None:
+    _settler.finish()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_start_afresh)
+atexit.register(finish)
 
 
 def own_copy(values: NDArray[Any]) -> NDArray[Any]:
@@ -172,9 +192,16 @@ def submit_write(array: Any, selection: object, value: object) -> Future:
 
 
 async def read_async(source: Any, selection: object, out: NDArray[Any] | None = None) -> Any:
-    return await asyncio.wrap_future(submit_read(source, selection, out))
+    return await _awaitable(submit_read(source, selection, out))
 
 
 async def write_async(array: Any, selection: object, value: object) -> None:
     # It does not wait for room, which would block the loop: a caller that awaits each write holds only one.
-    await asyncio.wrap_future(_settler.track(array._start_write(selection, value)))
+    await _awaitable(_settler.track(array._start_write(selection, value)))
+
+
+def _awaitable(future: Future) -> Awaitable[Any]:
+    # It is slow to import, and the loop that runs the caller has done so.
+    import asyncio
+
+    return asyncio.wrap_future(future)

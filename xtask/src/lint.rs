@@ -35,6 +35,8 @@ pub(crate) fn run() -> Result<()> {
     results.push(venv.module(&["ruff", "check"]));
     results.push(venv.module(&["ruff", "format", "--check"]));
     results.push(venv.module(&["mypy", "--strict", "python/zshard"]));
+    // No test runs Python on Windows. This finds the calls that it lacks.
+    results.push(venv.module(&["mypy", "--strict", "--platform=win32", "python/zshard"]));
 
     let failures: Vec<_> =
         results.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")).collect();
