@@ -3,6 +3,7 @@
 import os
 import random
 import signal
+import sys
 import time
 
 import numpy as np
@@ -58,6 +59,35 @@ def test_an_appender_that_is_never_closed_stores_its_frames(path):
     movie(path)
     run_python("stream = zshard.open(sys.argv[1], 'r+').appender(); stream.append(np.ones((3, 8, 8)))", path)
     np.testing.assert_array_equal(zshard.open(path)[:], np.ones((3, 8, 8)))
+
+
+@pytest.mark.parametrize("store", ["sys.argv[1]", "Store(sys.argv[1])"])
+def test_an_appender_that_is_never_dropped_stores_its_frames_at_exit(path, store):
+    movie(path)
+    source = f"""
+        import asyncio, threading, zarr
+        class Store(zarr.storage.LocalStore): ...
+        async def at_once(function, *arguments, **keywords): return function(*arguments, **keywords)
+        asyncio.to_thread = at_once
+        stream = zshard.open({store}, "r+").appender()
+        stream.append(np.ones((3, 8, 8)))
+        threading.Thread(target=lambda held: threading.Event().wait(), args=[stream], daemon=True).start()
+        """
+    run_python(source, path)
+    np.testing.assert_array_equal(zshard.open(path)[:], np.ones((3, 8, 8)))
+
+
+def test_an_appender_that_is_dropped_after_a_failure_reports_it(path, monkeypatch):
+    reports = []
+    monkeypatch.setattr(sys, "unraisablehook", lambda report: reports.append(str(report.exc_value)))
+    stream = movie(path).appender()
+    (path / "c").write_bytes(b"not a folder")
+    stream.append(frames(0, 6))
+    with pytest.raises(OSError, match="0 frames are stored"):
+        stream.flush()
+    del stream
+    assert len(reports) == 1
+    assert "0 frames are stored" in reports[0]
 
 
 def test_wrong_calls_are_refused(path):

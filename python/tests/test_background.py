@@ -169,7 +169,7 @@ def test_a_write_that_fails_at_exit_is_reported(a, tmp_path):
         zshard.open(Full("a"), "r+").submit_write(0, -1)
     """
     stderr = run(code, tmp_path).stderr
-    assert "1 of the writes that were queued at exit failed" in stderr
+    assert "not all was stored at exit" in stderr
     assert "no room" in stderr
 
 

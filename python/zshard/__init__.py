@@ -5,7 +5,7 @@
 
 # The methods of an array call these. Were they imported on first use, a child that is forked during that
 # import would wait for it for ever.
-from zshard import _compare, _futures, _json, _rows  # noqa: F401
+from zshard import _compare, _exit, _futures, _json, _rows  # noqa: F401
 from zshard._attributes import Attributes
 from zshard._convert import convert
 from zshard._image import Channel, Image, create_image, open_image, pyramid

@@ -6,7 +6,6 @@ while there are any.
 
 from __future__ import annotations
 
-import atexit
 import concurrent.futures
 import itertools
 import os
@@ -109,14 +108,14 @@ class _Settler:
         return 0
 
     def await_writes(self) -> None:
-        """Waits for the writes that the program left behind. `finish` reports those that fail."""
+        """Waits for the writes that the program left behind. `finish` gives their errors."""
         with self._lock:
             writes = {future for future in self._futures.values() if future._task.is_write}
             self._last_writes |= writes
         concurrent.futures.wait(writes)
 
-    def finish(self) -> None:
-        """At exit: no submitted write is lost, and no thread is left using the interpreter's memory."""
+    def finish(self) -> list[BaseException]:
+        """At exit: leaves no thread using the interpreter's memory, and gives the last writes' errors."""
         with self._lock:
             self._is_exiting = True
             reads = [future._task for future in self._futures.values() if not future._task.is_write]
@@ -127,8 +126,7 @@ class _Settler:
         if thread is not None:
             thread.join()
         writes, self._last_writes = self._last_writes, set()
-        if errors := [error for write in writes if not write.cancelled() and (error := write.exception())]:
-            raise RuntimeError(f"{len(errors)} of the writes that were queued at exit failed: {errors[0]!r}")
+        return [error for write in writes if not write.cancelled() and (error := write.exception())]
 
     def _serve(self) -> None:
         while True:
@@ -168,13 +166,12 @@ def await_writes() -> None:
     _settler.await_writes()
 
 
-def finish() -> None:
-    _settler.finish()
+def finish() -> list[BaseException]:
+    return _settler.finish()
 
 
 if sys.platform != "win32":
     os.register_at_fork(after_in_child=_start_afresh)
-atexit.register(finish)
 
 
 def own_copy(values: NDArray[Any]) -> NDArray[Any]:

@@ -1,5 +1,8 @@
 //! The stream that `Array.appender` and `Image.appender` return.
 
+use std::process;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
 use numpy::PyArrayDescr;
 use numpy::prelude::*;
 use pyo3::exceptions::PyKeyboardInterrupt;
@@ -41,10 +44,12 @@ stream! {
 /// and `Image.appender`.
 ///
 /// Leaving its `with` block stores every frame that it accepted, after an exception or Ctrl-C too.
-#[pyclass(module = "zshard", frozen)]
+#[pyclass(module = "zshard", frozen, weakref)]
 pub(crate) struct Appender {
     inner: Box<dyn Stream>,
     dtype: Py<PyArrayDescr>,
+    /// The process that has yet to close it. 0 once one has.
+    owner: AtomicU32,
 }
 
 impl Appender {
@@ -53,22 +58,29 @@ impl Appender {
         dtype: Dtype<'_>,
         axis: isize,
         memory: Option<&Bound<'_, PyAny>>,
-    ) -> PyResult<Self> {
+    ) -> PyResult<Py<Self>> {
         let (py, rank) = (dtype.py(), array.shape().len());
         let axis = py.import("numpy.lib.array_utils")?.call_method1("normalize_axis_index", (axis, rank))?;
         let mut options = AppenderOptions::new().axis(axis.extract()?);
         if let Some(memory) = memory {
             options = options.memory(lengths::bytes("memory", memory)?);
         }
-        Ok(Self::of(call::run(py, || array.appender(&options))?, dtype))
+        Self::of(call::run(py, || array.appender(&options))?, dtype)
     }
 
-    pub(crate) fn of(stream: impl Stream + 'static, dtype: Dtype<'_>) -> Self {
-        Self { inner: Box::new(stream), dtype: dtype.unbind() }
+    pub(crate) fn of(stream: impl Stream + 'static, dtype: Dtype<'_>) -> PyResult<Py<Self>> {
+        let py = dtype.py();
+        let this = Py::new(
+            py,
+            Self { inner: Box::new(stream), dtype: dtype.unbind(), owner: process::id().into() },
+        )?;
+        py.import("zshard._exit")?.call_method1("watch", (&this,))?;
+        Ok(this)
     }
 
     /// Closes. The first signal is put off until the frames are stored, unless `signal` was that; the next gives up.
     fn finish(&self, py: Python<'_>, mut signal: Signal) -> PyResult<()> {
+        self.owner.store(0, Relaxed);
         let mut first = None;
         loop {
             match call::run(py, || self.inner.close()) {
@@ -129,6 +141,12 @@ impl Appender {
         self.inner.stored()
     }
 
+    /// Whether this process has yet to close it, and so to learn if its frames were stored.
+    #[getter(_is_unclosed)]
+    fn is_unclosed(&self) -> bool {
+        self.owner.load(Relaxed) == process::id()
+    }
+
     fn __enter__(this: Bound<'_, Self>) -> Bound<'_, Self> {
         this
     }
@@ -152,7 +170,7 @@ impl Appender {
 impl Drop for Appender {
     /// One that was never closed still stores its frames, as a file would.
     fn drop(&mut self) {
-        if self.inner.is_open() {
+        if self.is_unclosed() {
             Python::try_attach(|py| {
                 // An exception may be on its way up, and must go on.
                 let raised = PyErr::take(py);

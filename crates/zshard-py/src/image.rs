@@ -196,9 +196,9 @@ impl Image {
             .map(|labels| self.with(labels))
     }
 
-    fn appender(&self, py: Python<'_>, budget: Option<&Bound<'_, PyAny>>) -> PyResult<Appender> {
+    fn appender(&self, py: Python<'_>, budget: Option<&Bound<'_, PyAny>>) -> PyResult<Py<Appender>> {
         let (budget, dtype) = (memory(budget)?, dtype::to_numpy(py, &self.inner.levels()[0].data_type())?);
         let options = budget.into_iter().fold(AppenderOptions::new(), AppenderOptions::memory);
-        Ok(Appender::of(call::run(py, || self.inner.appender(&options))?, dtype))
+        Appender::of(call::run(py, || self.inner.appender(&options))?, dtype)
     }
 }

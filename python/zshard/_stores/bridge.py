@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-import atexit
 import contextlib
 import functools
 import os
-import threading
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -16,7 +14,7 @@ from zarr.abc.store import Store
 from zarr.core.sync import sync
 from zarr.storage import MemoryStore
 
-from zshard import _futures
+from zshard import _exit
 from zshard._native import Source
 from zshard._stores.keys import Keys, MemoryKeys
 
@@ -28,11 +26,7 @@ MAX_REQUESTS = 64
 # A loop holds its tasks only weakly.
 _tasks: set[asyncio.Task[None]] = set()
 
-# Writes that are queued at exit need zarr's loop, and many stores need a thread pool. The last exit hook runs
-# first, and the pools end by a kind of hook that precedes `atexit`. It is refused once they have ended.
-atexit.register(_futures.finish)
-with contextlib.suppress(RuntimeError):
-    threading._register_atexit(_futures.await_writes)  # type: ignore[attr-defined]
+_exit.precede_imported_libraries()
 
 
 async def _serve(request: Any, keys: Keys) -> None:

@@ -347,7 +347,12 @@ impl Array {
     /// It stays within `memory`, in bytes or as text such as `"512MiB"`. The default is three rows of shards, but
     /// from 256 MiB to 1 GiB.
     #[pyo3(signature = (axis = 0, memory = None))]
-    fn appender(&self, py: Python<'_>, axis: isize, memory: Option<&Bound<'_, PyAny>>) -> PyResult<Appender> {
+    fn appender(
+        &self,
+        py: Python<'_>,
+        axis: isize,
+        memory: Option<&Bound<'_, PyAny>>,
+    ) -> PyResult<Py<Appender>> {
         Appender::new(&self.inner, self.numpy_type(py)?, axis, memory)
     }
 
