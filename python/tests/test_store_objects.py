@@ -43,6 +43,13 @@ class Watched(WrapperStore):
         return await self._store.get(key, prototype, byte_range)
 
 
+class AsOnWindows(LocalStore):
+    async def get(self, key, prototype=None, byte_range=None):
+        if (self.root / key).is_dir():
+            raise PermissionError(key)
+        return await super().get(key, prototype, byte_range)
+
+
 def for_zarr(store):
     return ObjectStore(store) if type(store).__module__.startswith("obstore") else store
 
@@ -51,10 +58,11 @@ STORES = {
     "local": lambda path: LocalStore(path),
     "memory": lambda path: MemoryStore(),
     "wrapper": lambda path: WrapperStore(LocalStore(path)),
+    "as on Windows": AsOnWindows,
     "obstore local": lambda path: obstore.store.LocalStore(path, mkdir=True),
     "obstore memory": lambda path: obstore.store.MemoryStore(),
     "mapper local": lambda path: fsspec.get_mapper(str(path)),
-    "mapper memory": lambda path: fsspec.get_mapper(f"memory:/{path}"),
+    "mapper memory": lambda path: fsspec.get_mapper(f"memory://{path.as_posix()}"),
 }
 
 
@@ -187,7 +195,7 @@ def test_a_pickle_reaches_the_same_data_or_is_refused(path):
     a = zshard.create_group(WrapperStore(LocalStore(path))).create_array("g/a", data=[1, 2])
     pickle.loads(pickle.dumps(a))[0] = 5
     assert a[...].tolist() == [5, 2]
-    for private in MemoryStore(), WrapperStore(MemoryStore()), fsspec.get_mapper(f"memory:/{path}"):
+    for private in MemoryStore(), WrapperStore(MemoryStore()), fsspec.get_mapper(f"memory://{path.as_posix()}"):
         a = zshard.create(private, data=[1, 2])
         with pytest.raises(TypeError, match="would be lost"):
             pickle.dumps(a)

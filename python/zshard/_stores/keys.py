@@ -54,7 +54,12 @@ class Keys:
         for mark in _NODE_NAMES:
             if await self.store.exists(f"{prefix}{name}/{mark}"):
                 return f"{name}/"
-        return f"{name}/" if await self.get(prefix + name, None, None) is None else name
+        try:
+            is_key = await self.get(prefix + name, None, None) is not None
+        except PermissionError:
+            # That is also how Windows refuses to read a folder.
+            is_key = await self.store.exists(prefix + name)
+        return name if is_key else f"{name}/"
 
 
 class MemoryKeys(Keys):
