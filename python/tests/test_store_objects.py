@@ -195,11 +195,7 @@ def test_a_pickle_reaches_the_same_data_or_is_refused(path):
     a = zshard.create_group(WrapperStore(LocalStore(path))).create_array("g/a", data=[1, 2])
     pickle.loads(pickle.dumps(a))[0] = 5
     assert a[...].tolist() == [5, 2]
-    for private in (
-        MemoryStore(),
-        WrapperStore(MemoryStore()),
-        fsspec.get_mapper(f"memory://{path.as_posix()}"),
-    ):
+    for private in MemoryStore(), WrapperStore(MemoryStore()), STORES["mapper memory"](path):
         a = zshard.create(private, data=[1, 2])
         with pytest.raises(TypeError, match="would be lost"):
             pickle.dumps(a)
